@@ -1,0 +1,74 @@
+package chat
+
+import "time"
+
+// Limits on what a channel may hand in.
+const (
+	MaxText = 256 << 10 // bytes of text in one message
+	MaxFile = 20 << 20  // bytes in one file
+)
+
+// An Address is one chat on one channel.
+type Address struct {
+	Channel string `json:"channel"`
+	Chat    string `json:"chat"` // in the channel's own notation, topic included
+}
+
+func (a Address) String() string { return a.Channel + ":" + a.Chat }
+
+// A Sender is who wrote a message, as far as its channel can tell.
+type Sender struct {
+	Source string `json:"source,omitempty"` // what pairing ties to a user: an account, a connection, a topic
+	Name   string `json:"name,omitempty"`   // for display only
+	UserID string `json:"-"`                // set instead of Source by a caller that has proved who speaks
+	// Unproven marks a source that anyone on the channel can claim. It pairs as a guest.
+	Unproven bool `json:"-"`
+	// Discreet asks that a stranger get no answer, except to a command that succeeds in pairing them.
+	Discreet bool `json:"-"`
+}
+
+// A Purpose says why a model is called. It picks the budget and labels the spend.
+type Purpose string
+
+// Purposes of the core. A feature that starts work of its own adds one.
+const (
+	Talk       Purpose = "chat"
+	Compaction Purpose = "compaction"
+)
+
+// A Message is something for Claw to answer, from a person or from one of its own features.
+type Message struct {
+	// ID is the channel's own id, unique on that channel. A second message with
+	// the same ID is dropped. It is empty where the channel has none.
+	ID     string    `json:"id,omitempty"`
+	From   Address   `json:"from"` // where the answer goes
+	Sender Sender    `json:"sender"`
+	At     time.Time `json:"at"`
+	Text   string    `json:"text,omitempty"`
+	Quote  string    `json:"quote,omitempty"` // the text that this message replies to
+	Files  []File    `json:"files,omitempty"`
+	// Group names the group that the chat belongs to, the same for all its topics. It is empty in private.
+	Group string `json:"group,omitempty"`
+	// Literal keeps Text from being read as a command, as for an edited or forwarded message.
+	Literal bool `json:"literal,omitempty"`
+
+	// The rest is for work that Claw starts itself.
+
+	Purpose      Purpose `json:"purpose,omitempty"`      // Talk unless set
+	Background   bool    `json:"background,omitempty"`   // paid from the background budget, and not streamed
+	Conversation string  `json:"conversation,omitempty"` // the chat's own unless set
+	Ref          string  `json:"ref,omitempty"`          // the starting feature's id for this work
+}
+
+// A File travels with a message or a reply.
+type File struct {
+	Name string `json:"name"`
+	MIME string `json:"mime,omitempty"`
+	Size int64  `json:"size,omitempty"`
+	// Ref lets the channel fetch an incoming file later, even after a restart.
+	Ref string `json:"ref,omitempty"`
+	// Space and Path say in which workspace the file lies, and where in it.
+	Space string `json:"space,omitempty"`
+	Path  string `json:"path,omitempty"`
+	Voice bool   `json:"voice,omitempty"` // a spoken message
+}

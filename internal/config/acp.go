@@ -1,0 +1,4 @@
+package config
+
+// ACP configures coding agents.
+type ACP struct{}

@@ -1,0 +1,7 @@
+package config
+
+// Heartbeat configures the periodic check.
+type Heartbeat struct{}
+
+// Hass configures Home Assistant.
+type Hass struct{}

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"claw/internal/text"
+)
+
+// Home is the folder that holds everything of one gateway: CLAW_HOME, or ~/.claw.
+func Home() (string, error) {
+	if home := os.Getenv("CLAW_HOME"); home != "" {
+		return filepath.Abs(home)
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("set CLAW_HOME: %w", err)
+	}
+	return filepath.Join(user, ".claw"), nil
+}
+
+// Load reads what Save has kept in a home, then its config.toml, which wins. Both are optional.
+func Load(home string) (*Config, error) {
+	c := &Config{Home: home}
+	root := reflect.ValueOf(c).Elem()
+	setDefaults(root)
+
+	saved, err := read(filepath.Join(home, savedName), c)
+	if err != nil {
+		return nil, err
+	}
+	connected := slices.Clone(c.Channels.Active)
+	typed, err := read(filepath.Join(home, "config.toml"), c)
+	if err != nil {
+		return nil, err
+	}
+	if saved.line("channels.active") > 0 {
+		c.Channels.Active = append(c.Channels.Active, connected...)
+	}
+	if bad := settle(root, ""); bad != nil {
+		if saved.line(bad.key) > 0 && typed.line(bad.key) == 0 {
+			return nil, saved.blame(bad)
+		}
+		return nil, typed.blame(bad)
+	}
+	return c, nil
+}
+
+func read(path string, into any) (file, error) {
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return file{}, err
+	}
+	f := file{path, text.Decode(data)}
+	return f, f.decode(into)
+}
+
+func setDefaults(v reflect.Value) {
+	if section, ok := v.Addr().Interface().(interface{ defaults() }); ok {
+		section.defaults()
+	}
+	for field, value := range v.Fields() {
+		if field.IsExported() && value.Kind() == reflect.Struct {
+			setDefaults(value)
+		}
+	}
+}
+
+// settle tidies and checks the value at a key, and all below it.
+func settle(v reflect.Value, key string) *keyError {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			return settle(v.Elem(), key)
+		}
+	case reflect.Map:
+		for name, value := range v.Seq2() {
+			if bad := settle(value, join(key, name.String())); bad != nil {
+				return bad
+			}
+		}
+	case reflect.String:
+		if v.CanSet() {
+			v.SetString(strings.TrimSpace(v.String()))
+		}
+	case reflect.Int, reflect.Int64:
+		if v.Int() < 0 {
+			return &keyError{key, "must not be negative"}
+		}
+	case reflect.Float64:
+		if n := v.Float(); !(n >= 0 && n <= 1e9) {
+			return &keyError{key, "must be between 0 and 1000000000"}
+		}
+	case reflect.Struct:
+		return settleSection(v, key)
+	}
+	return nil
+}
+
+func settleSection(v reflect.Value, key string) *keyError {
+	for field, value := range v.Fields() {
+		name := field.Tag.Get("toml")
+		if !field.IsExported() || name == "-" {
+			continue
+		}
+		if bad := settle(value, join(key, name)); bad != nil {
+			return bad
+		}
+		if secret, ok := strings.CutSuffix(field.Name, "Env"); ok && secret != "" && value.Kind() == reflect.String && value.String() != "" {
+			content := strings.TrimSpace(os.Getenv(value.String()))
+			if content == "" {
+				return &keyError{join(key, name), "names an environment variable that is not set"}
+			}
+			v.FieldByName(secret).SetString(content)
+		}
+	}
+	if section, ok := v.Addr().Interface().(interface{ check() error }); ok {
+		if err := section.check(); err != nil {
+			if bad, ok := errors.AsType[*keyError](err); ok {
+				return &keyError{join(key, bad.key), bad.problem}
+			}
+			return &keyError{key, err.Error()}
+		}
+	}
+	return nil
+}
+
+func join(section, key string) string { return strings.Trim(section+"."+key, ".") }

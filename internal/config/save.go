@@ -1,0 +1,39 @@
+package config
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"claw/internal/disk"
+)
+
+// savedName holds the answers given in set-up, so that Claw never writes to config.toml.
+const savedName = "setup.toml"
+
+// Save keeps settings, given by dotted key, for the next Load.
+func Save(home string, settings map[string]any) error {
+	path := filepath.Join(home, savedName)
+	saved := map[string]any{}
+	if _, err := read(path, &saved); err != nil {
+		return err
+	}
+	for key, value := range settings {
+		table, parts := saved, strings.Split(key, ".")
+		for _, name := range parts[:len(parts)-1] {
+			inner, ok := table[name].(map[string]any)
+			if !ok {
+				inner = map[string]any{}
+				table[name] = inner
+			}
+			table = inner
+		}
+		table[parts[len(parts)-1]] = value
+	}
+	content, err := toml.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	return disk.WriteFile(path, append([]byte("# Written by Claw's set-up. What you put in config.toml wins over this file.\n\n"), content...))
+}

@@ -1,0 +1,4 @@
+package config
+
+// WhatsApp configures the WhatsApp companion.
+type WhatsApp struct{}

@@ -1,0 +1,48 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Errors of leases.
+var (
+	ErrClaimed   = errors.New("another gateway is doing this")
+	ErrLeaseLost = errors.New("another gateway has taken over this work")
+)
+
+// Claim takes the lease of that name for this gateway, or fails with ErrClaimed.
+// It does not keep two goroutines of one gateway apart. If the lease is lost,
+// the returned context ends with ErrLeaseLost, and no Write under it can commit.
+func (db *DB) Claim(ctx context.Context, name string) (held context.Context, release func(), err error) {
+	return db.engine.claim(ctx, name)
+}
+
+// Lead runs fn on one gateway at a time: it waits for the lease of that name,
+// and waits again if the lease is lost. It returns what fn returns otherwise.
+func (db *DB) Lead(ctx context.Context, name string, fn func(context.Context) error) error {
+	vacant := make(chan struct{}, 1)
+	defer db.OnGap(func() {
+		select {
+		case vacant <- struct{}{}:
+		default:
+		}
+	})()
+	for {
+		if held, release, err := db.Claim(ctx, name); err == nil {
+			err = fn(held)
+			lost := errors.Is(context.Cause(held), ErrLeaseLost) || errors.Is(err, ErrLeaseLost)
+			release()
+			if !lost {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-vacant:
+		case <-time.After(5 * time.Second): // the holder may let go without leaving
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	driver "modernc.org/sqlite"
+)
+
+// sqlite has one writing connection. Whoever holds it commits all the
+// transactions that wait, together, so a busy gateway shares its disk syncs.
+type sqlite struct {
+	readers, writers *sql.DB
+
+	queue   sync.Mutex
+	waiting []*request
+
+	writer     sync.Mutex // guards the rest
+	conn       *sql.Conn
+	statements map[string]*sql.Stmt
+}
+
+type request struct {
+	fn   func(*Tx) error
+	tx   Tx
+	err  error
+	done chan bool // true: it is now this request's turn to commit the queue
+}
+
+func (db *DB) openSQLite(ctx context.Context, path string) error {
+	// SQLite would make the file readable by everyone.
+	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close()
+	}
+	_, _ = driver.Fdatasync(true) // as durable as fsync and quicker, where the system has it
+	name := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(10000)"
+	s := &sqlite{statements: map[string]*sql.Stmt{}}
+	var err error
+	// A short WAL is soon written over, and syncing that is quicker than syncing a growing file.
+	if s.writers, err = sql.Open("sqlite", name+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"+
+		"&_pragma=foreign_keys(1)&_pragma=secure_delete(1)&_pragma=temp_store(MEMORY)&_pragma=wal_autocheckpoint(500)"); err != nil {
+		return err
+	}
+	if s.readers, err = sql.Open("sqlite", name+"&_pragma=query_only(1)"); err != nil {
+		return errors.Join(err, s.writers.Close())
+	}
+	s.readers.SetMaxOpenConns(max(4, runtime.GOMAXPROCS(0)))
+	s.readers.SetMaxIdleConns(max(4, runtime.GOMAXPROCS(0)))
+	if s.conn, err = s.writers.Conn(ctx); err != nil {
+		return errors.Join(fmt.Errorf("%s: %w", path, err), s.readers.Close(), s.writers.Close())
+	}
+	db.engine, db.pool = s, s.readers
+	if err := db.migrate(ctx); err != nil {
+		return errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	}
+	return nil
+}
+
+func (*sqlite) dialect() dialect {
+	return dialect{name: "sqlite", serial: "INTEGER PRIMARY KEY AUTOINCREMENT", blob: "BLOB", clustered: "WITHOUT ROWID"}
+}
+
+func (s *sqlite) write(_ context.Context, fn func(*Tx) error) error {
+	r := &request{fn: fn, tx: Tx{conn: s}, done: make(chan bool, 1)}
+	s.queue.Lock()
+	s.waiting = append(s.waiting, r)
+	first := len(s.waiting) == 1
+	s.queue.Unlock()
+	if first || <-r.done {
+		s.commitWaiting()
+	}
+	if r.err == nil {
+		r.tx.announce()
+	}
+	return r.err
+}
+
+// commitWaiting is run by the first in the queue, who then hands that job to the first latecomer.
+func (s *sqlite) commitWaiting() {
+	s.queue.Lock()
+	batch := s.waiting
+	s.queue.Unlock()
+
+	s.writer.Lock()
+	if !s.commit(batch) && len(batch) > 1 { // one failure must not fail the others
+		for i := range batch {
+			s.commit(batch[i : i+1])
+		}
+	}
+	s.writer.Unlock()
+
+	s.queue.Lock()
+	if s.waiting = s.waiting[len(batch):]; len(s.waiting) > 0 {
+		s.waiting[0].done <- true
+	} else {
+		s.waiting = nil
+	}
+	s.queue.Unlock()
+	for _, r := range batch[1:] {
+		r.done <- false
+	}
+}
+
+// commit runs the requests in one transaction, all or none.
+func (s *sqlite) commit(batch []*request) bool {
+	_, err := s.exec("BEGIN IMMEDIATE", nil)
+	for _, r := range batch {
+		if err == nil {
+			err = r.tx.run(r.fn)
+		}
+	}
+	if err == nil {
+		_, err = s.exec("COMMIT", nil)
+	}
+	if err != nil {
+		_, _ = s.exec("ROLLBACK", nil) // fails where SQLite has already rolled back
+	}
+	for _, r := range batch {
+		r.err = err
+	}
+	return err == nil
+}
+
+func (s *sqlite) prepare(query string) (*sql.Stmt, error) {
+	if statement := s.statements[query]; statement != nil {
+		return statement, nil
+	}
+	statement, err := s.conn.PrepareContext(context.Background(), query)
+	if err == nil {
+		s.statements[query] = statement
+	}
+	return statement, err
+}
+
+func (s *sqlite) exec(query string, args []any) (sql.Result, error) {
+	statement, err := s.prepare(query)
+	if err != nil {
+		return nil, err
+	}
+	return statement.ExecContext(context.Background(), args...)
+}
+
+func (s *sqlite) query(query string, args []any) (*sql.Rows, error) {
+	statement, err := s.prepare(query)
+	if err != nil {
+		return nil, err
+	}
+	return statement.QueryContext(context.Background(), args...)
+}
+
+func (*sqlite) lock(string) error { return nil }
+
+func (*sqlite) broadcast(string, any) {}
+
+func (*sqlite) claim(ctx context.Context, _ string) (context.Context, func(), error) {
+	return ctx, func() {}, nil
+}
+
+func (s *sqlite) scrub(ctx context.Context) error {
+	s.writer.Lock()
+	defer s.writer.Unlock()
+	_, err := s.conn.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
+	return err
+}
+
+func (s *sqlite) close() error {
+	s.writer.Lock()
+	defer s.writer.Unlock()
+	err := s.readers.Close()
+	for _, statement := range s.statements {
+		err = errors.Join(err, statement.Close())
+	}
+	return errors.Join(err, s.conn.Close(), s.writers.Close())
+}
