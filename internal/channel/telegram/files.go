@@ -1,0 +1,77 @@
+package telegram
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+
+	"claw/internal/chat"
+	"claw/internal/text"
+)
+
+const maxPhoto = 10 << 20 // bytes; a larger picture goes as a document
+
+// sendFile sends a picture as a photo and all else as a document. Where
+// Telegram will not take the file, the chat is told so.
+func (c *Channel) sendFile(ctx context.Context, reply chat.Reply) error {
+	file := reply.File
+	if (file.MIME == "image/jpeg" || file.MIME == "image/png") && file.Size <= maxPhoto {
+		if err := c.uploadAs(ctx, "sendPhoto", "photo", reply); !refused(err, http.StatusBadRequest) {
+			return err
+		}
+	}
+	err := c.uploadAs(ctx, "sendDocument", "document", reply)
+	var cause string
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		cause = "the file is gone"
+	case refused(err, http.StatusBadRequest) || refused(err, http.StatusRequestEntityTooLarge):
+		cause = err.Error()
+	default:
+		return err
+	}
+	if reply.Plain != "" {
+		reply.Text, reply.Plain = reply.Plain, ""
+	}
+	reply.Text = fmt.Sprintf("Could not send %s: %s.\n\n%s", text.Line(file.Name, 255), cause, reply.Text)
+	_, err = c.sendText(ctx, "sendMessage", reply, outgoing{})
+	return err
+}
+
+func (c *Channel) uploadAs(ctx context.Context, method, field string, reply chat.Reply) error {
+	return c.insist(ctx, reply, outgoing{}, func(out outgoing) error {
+		content, err := reply.Open()
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		out.Caption, out.Text = out.Text, ""
+		return c.api.upload(ctx, method, out, field, reply.File.Name, content)
+	})
+}
+
+// Fetch downloads a file that came with a message.
+func (c *Channel) Fetch(ctx context.Context, file chat.File) (io.ReadCloser, error) {
+	var found struct {
+		Path string `json:"file_path"`
+	}
+	err := c.api.call(ctx, "getFile", map[string]string{"file_id": file.Ref}, &found)
+	if refused(err, http.StatusBadRequest, "too big") {
+		return nil, errors.New("a Telegram bot can download files of up to 20 MB only")
+	}
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.api.do(ctx, http.MethodGet, "/file/bot"+c.api.token+"/"+found.Path, "", nil)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		return nil, fmt.Errorf("the download from Telegram failed with HTTP %d", response.StatusCode)
+	}
+	return response.Body, nil
+}

@@ -1,0 +1,110 @@
+package telegram
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"claw/internal/markup"
+)
+
+const (
+	// gatherQuiet is how long the next piece of a message is waited for. Nothing marks the last one.
+	gatherQuiet = time.Second
+	// splitLength is the length from which a text may be a piece of a longer one.
+	// Telegram's apps cut at a line or word some way before the limit.
+	splitLength = 3000
+)
+
+// A bundle is the updates that make one message: usually one, else an album or a text that the sender's app cut up.
+type bundle []update
+
+func (b bundle) last() update { return b[len(b)-1] }
+
+// A backlog tracks the updates that Telegram still offers. An incomplete
+// message stays unconfirmed, so that a crash loses no piece of it, and all
+// later updates stay with it, though they are handed in at once.
+type backlog struct {
+	offset   int64
+	accepted map[int64]bool      // but not confirmed
+	seen     map[int64]time.Time // when a piece that may have a sequel first came
+}
+
+// gather returns the messages that are new and complete, and whether others are not complete yet.
+func (l *backlog) gather(updates []update, now time.Time) (complete []bundle, waiting bool) {
+	type speaker struct {
+		place
+		user int64
+	}
+	var bundles []bundle
+	open := map[speaker]int{} // the bundle that the speaker's next message may belong to
+	for _, u := range updates {
+		if l.accepted[u.ID] {
+			continue
+		}
+		m := u.Message
+		if m == nil {
+			bundles = append(bundles, bundle{u})
+			continue
+		}
+		who := speaker{m.place(), m.From.ID}
+		i, ok := open[who]
+		if !ok || !m.continues(bundles[i].last().Message) {
+			i, bundles = len(bundles), append(bundles, nil)
+		}
+		bundles[i] = append(bundles[i], u)
+		if delete(open, who); m.Album != "" || m.mayBeCut() {
+			open[who] = i
+		}
+	}
+	for _, i := range open {
+		last := bundles[i].last().ID
+		if _, ok := l.seen[last]; !ok {
+			if l.seen == nil {
+				l.seen = map[int64]time.Time{}
+			}
+			l.seen[last] = now
+		}
+		// Behind a full batch nothing more can be seen until its first update is confirmed.
+		blocks := len(updates) >= maxBatch && bundles[i][0].ID == updates[0].ID
+		if !blocks && (now.Sub(l.seen[last]) < gatherQuiet || len(updates) >= maxBatch) {
+			bundles[i], waiting = nil, true
+		}
+	}
+	return slices.DeleteFunc(bundles, func(b bundle) bool { return b == nil }), waiting
+}
+
+// settle moves the offset up to the first update that has not been accepted.
+func (l *backlog) settle(updates []update, accepted []bundle) {
+	if l.accepted == nil {
+		l.accepted = map[int64]bool{}
+	}
+	for _, b := range accepted {
+		for _, u := range b {
+			l.accepted[u.ID] = true
+		}
+	}
+	// With nothing to confirm there is no offset: after a quiet week the ids start anywhere.
+	l.offset = 0
+	for _, u := range updates {
+		if l.offset = u.ID; !l.accepted[u.ID] {
+			break
+		}
+		l.offset++
+		delete(l.accepted, u.ID)
+	}
+	maps.DeleteFunc(l.seen, func(id int64, _ time.Time) bool { return id < l.offset })
+}
+
+func (m *message) mayBeCut() bool {
+	return len(m.Text) >= splitLength && m.Forwarded == nil && markup.Length(m.Text) >= splitLength
+}
+
+func (m *message) continues(before *message) bool {
+	if before.Album != "" {
+		return m.Album == before.Album
+	}
+	isCommand := strings.HasPrefix(m.Text, "/") && !strings.Contains(m.Text, "\n")
+	return m.Text != "" && !isCommand && m.Forwarded == nil && m.Date-before.Date <= 2
+}

@@ -1,0 +1,161 @@
+package telegram
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"claw/internal/chat"
+	"claw/internal/gateway"
+	"claw/internal/text"
+)
+
+const (
+	maxBatch = 100 // updates in one answer
+	// menuDelay lets the messages that waited for the start be answered first.
+	menuDelay = 500 * time.Millisecond
+	// gatherStep is the pause between polls while a message is incomplete. Telegram
+	// cannot hold such a poll, because the pieces so far are not confirmed.
+	gatherStep = 200 * time.Millisecond
+)
+
+// Run polls for updates. One is confirmed to Telegram, by the next poll, only after the inbox has accepted it.
+func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
+	c.mu.Lock()
+	c.inbox = in
+	c.mu.Unlock()
+	var errands sync.WaitGroup
+	defer errands.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	updates, err := c.poll(ctx, 0)
+	if err == nil {
+		in.Ready()
+		errands.Go(func() {
+			if sleep(ctx, menuDelay) {
+				c.publishMenus(ctx, in)
+			}
+		})
+	}
+	for err == nil {
+		complete, waiting := c.backlog.gather(updates, time.Now())
+		if err = c.handIn(ctx, in, complete); err != nil {
+			break
+		}
+		c.backlog.settle(updates, complete)
+		for _, b := range complete {
+			if press := b[0].Press; press != nil {
+				errands.Go(func() { c.acknowledge(ctx, press) })
+			}
+		}
+		if waiting {
+			sleep(ctx, gatherStep)
+		}
+		updates, err = c.poll(ctx, pollSeconds)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case refused(err, http.StatusUnauthorized):
+		return gateway.Permanent(err)
+	case refused(err, http.StatusConflict):
+		return gateway.Alarming(errors.New("another program is using this Telegram bot's token and takes some of its messages. Stop that program, or give each its own bot"))
+	}
+	return err
+}
+
+func (c *Channel) poll(ctx context.Context, seconds int) (updates []update, err error) {
+	parameters := struct {
+		Offset  int64    `json:"offset"`
+		Timeout int      `json:"timeout"`
+		Allowed []string `json:"allowed_updates"` // else Telegram goes by the last call, whoever made it
+	}{c.backlog.offset, seconds, []string{"message", "edited_message", "callback_query", "stopped_message_generation"}}
+	err = c.api.call(ctx, "getUpdates", parameters, &updates)
+	if seconds == 0 && refused(err, http.StatusConflict, "webhook") {
+		slog.Warn("removing the Telegram bot's webhook, which keeps it from being polled")
+		if err = c.api.call(ctx, "deleteWebhook", struct{}{}, nil); err == nil {
+			err = c.api.call(ctx, "getUpdates", parameters, &updates)
+		}
+	}
+	return updates, err
+}
+
+func (c *Channel) handIn(ctx context.Context, in gateway.Inbox, bundles []bundle) error {
+	var messages []chat.Message
+	flush := func() error {
+		batch := messages
+		if messages = nil; len(batch) == 0 {
+			return nil
+		}
+		return in.Accept(ctx, batch...)
+	}
+	for _, b := range bundles {
+		if m := b[0].Message; m != nil && m.MigrateTo != 0 {
+			if err := flush(); err != nil {
+				return err
+			}
+			if err := c.move(ctx, m.Chat.ID, m.MigrateTo); err != nil {
+				return err
+			}
+			continue
+		}
+		message, ok, err := c.translate(ctx, b)
+		if err != nil {
+			return err
+		}
+		if ok {
+			messages = append(messages, message)
+		}
+	}
+	return flush()
+}
+
+// acknowledge ends a button's spinner and takes the buttons away. In a group
+// they stay, since the one who pressed may have had no say.
+func (c *Channel) acknowledge(ctx context.Context, p *press) {
+	c.attempt(ctx, "answerCallbackQuery", map[string]string{"callback_query_id": p.ID})
+	if m := p.Message; m != nil && !m.place().isGroup() {
+		c.attempt(ctx, "editMessageReplyMarkup", outgoing{place: place{Chat: m.Chat.ID}, MessageID: m.ID, Keyboard: &keyboardRows{[][]button{}}})
+	}
+}
+
+// publishMenus sets the command menu: a member's for everyone, and the owner's for the ids in owners.
+func (c *Channel) publishMenus(ctx context.Context, in gateway.Inbox) {
+	type object = map[string]any
+	publish := func(rank chat.Rank, scope object) {
+		menu := []object{}
+		for _, command := range in.Commands(rank) {
+			name := command.Name
+			if len(name) <= 32 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") == "" && command.Help != "" && len(menu) < 100 {
+				menu = append(menu, object{"command": name, "description": text.Line(command.Help, 250)})
+			}
+		}
+		c.attempt(ctx, "setMyCommands", object{"commands": menu, "scope": scope})
+	}
+	publish(chat.Member, object{"type": "default"})
+	for _, owner := range c.cfg.Owners {
+		publish(chat.Owner, object{"type": "chat", "chat_id": owner})
+	}
+}
+
+// attempt makes a call that only changes how the chat looks.
+func (c *Channel) attempt(ctx context.Context, method string, parameters any) {
+	if err := c.api.call(ctx, method, parameters, nil); err != nil && ctx.Err() == nil {
+		slog.Debug("a Telegram call failed", "method", method, "error", err)
+	}
+}
+
+// sleep reports whether the time has passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,107 @@
+package markup
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Length counts UTF-16 units, which is how chat services measure text.
+func Length(text string) int {
+	n := 0
+	for _, r := range text {
+		n += utf16.RuneLen(r)
+	}
+	return n
+}
+
+func (p Part) length() int { return max(Length(p.Text), Length(p.Plain)) }
+
+func (s Style) split(p page, limit int) []Part {
+	var parts []Part
+	for at := 0; at < len(p.text); {
+		// How much room the markup takes shows only once it is written, so try less until it fits.
+		for room := limit; ; {
+			size, gap := cut(p.text[at:], room)
+			piece := p.slice(at, at+size)
+			part := Part{s.mark(piece), Plain().mark(piece)}
+			length, crowded := part.length(), s.MaxSpans > 0 && len(piece.spans) > s.MaxSpans
+			if (length > limit || crowded) && room > 1 {
+				room = min(room*7/8, room*limit/length)
+				continue
+			}
+			if strings.TrimSpace(piece.text) != "" {
+				parts = append(parts, part)
+			}
+			at += size + gap
+			break
+		}
+		p.dropSpansBefore(at)
+	}
+	return parts
+}
+
+// cut finds the best place to end a piece of at most room units, and at least
+// one character. It returns the bytes before it, and those of the white space at it.
+func cut(text string, room int) (size, gap int) {
+	for size < len(text) {
+		r, width := utf8.DecodeRuneInString(text[size:])
+		if room -= utf16.RuneLen(r); room < 0 && size > 0 {
+			break
+		}
+		size += width
+	}
+	if size == len(text) {
+		return size, 0
+	}
+	half := size / 2
+	for _, separator := range []string{"\n\n", "\n", " "} {
+		if i := strings.LastIndex(text[half:min(size+len(separator), len(text))], separator); i >= 0 {
+			return half + i, len(separator)
+		}
+	}
+	for end := size; end > half; {
+		before, width := utf8.DecodeLastRuneInString(text[:end])
+		if after, _ := utf8.DecodeRuneInString(text[end:]); !joined(before, after) {
+			return end, 0
+		}
+		end -= width
+	}
+	return size, 0
+}
+
+// joined reports whether two runes are drawn as one, like a letter and its accent or the parts of an emoji.
+func joined(before, after rune) bool {
+	const joiner = '\u200d'
+	return before == joiner || after == joiner || unicode.In(after, unicode.M, unicode.Sk)
+}
+
+// slice is a stretch of the page, with its spans clipped to it.
+func (p page) slice(start, end int) page {
+	piece := page{text: p.text[start:end]}
+	for _, s := range p.spans {
+		if s.start >= end {
+			break
+		}
+		s.start, s.end = max(s.start, start)-start, min(s.end, end)-start
+		piece.spans = append(piece.spans, s)
+	}
+	return piece
+}
+
+// dropSpansBefore forgets the spans that are over, without touching those that have not begun.
+func (p *page) dropSpansBefore(at int) {
+	begun := 0
+	for begun < len(p.spans) && p.spans[begun].start < at {
+		begun++
+	}
+	first := begun
+	for i := begun - 1; i >= 0; i-- {
+		if p.spans[i].end > at {
+			first--
+			p.spans[first] = p.spans[i]
+		}
+	}
+	p.spans = p.spans[first:]
+}
