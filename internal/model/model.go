@@ -6,6 +6,8 @@ package model
 import (
 	"context"
 	"encoding/json"
+	"slices"
+	"sync/atomic"
 
 	"claw/internal/chat"
 )
@@ -14,7 +16,8 @@ import (
 type Model interface {
 	// Stream answers a request, passing each piece of visible text to onText.
 	// A failure is an *Error, unless ctx ended. A failed Response holds only
-	// the usage reported so far. Repairing the messages is the Model's job.
+	// the usage reported so far. Call it through a Provider, which repairs the
+	// messages first.
 	Stream(ctx context.Context, req *Request, onText func(string)) (Response, error)
 }
 
@@ -25,6 +28,7 @@ type Request struct {
 	Messages  []*Message // any log, cut anywhere
 	MaxTokens int
 	CacheKey  string // the same for all requests of one conversation
+	Window    int    // set by the Provider, for an API that must be told
 }
 
 // A Tool is a function that the model may call.
@@ -62,6 +66,24 @@ type Message struct {
 	Origin string `json:"origin,omitempty"`
 	// Reasoning is in its API's own form, and goes back to Origin only.
 	Reasoning json.RawMessage `json:"reasoning,omitempty"`
+
+	memo   atomic.Pointer[memo]
+	source *Message // of a repaired copy: the message in the log, which keeps the memo
+}
+
+// Clone returns a copy to edit. It shares the slices.
+func (m *Message) Clone() *Message {
+	return &Message{Role: m.Role, Text: m.Text, Images: m.Images, Calls: m.Calls, Results: m.Results, Origin: m.Origin, Reasoning: m.Reasoning}
+}
+
+// WithoutReasoning returns a copy with nothing that a provider signed: no Reasoning, and no Opaque in its calls.
+func (m *Message) WithoutReasoning() *Message {
+	plain := m.Clone()
+	plain.Reasoning, plain.Calls = nil, slices.Clone(m.Calls)
+	for i := range plain.Calls {
+		plain.Calls[i].Opaque = nil
+	}
+	return plain
 }
 
 // An Image is a picture that every API accepts.
@@ -84,4 +106,5 @@ type Result struct {
 	CallID string `json:"call_id"`
 	Text   string `json:"text"`
 	Failed bool   `json:"failed,omitempty"`
+	Name   string `json:"-"` // the call's, set by Repair
 }

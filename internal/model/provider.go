@@ -1,0 +1,131 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// Limits of a model that nothing is known about.
+const (
+	DefaultWindow    = 128_000
+	DefaultMaxOutput = 8192
+)
+
+// Info is what is known about a model.
+type Info struct {
+	Window    int // tokens of request and reply together
+	MaxOutput int // tokens of one reply; at most a quarter of Window
+	Vision    bool
+	Price
+}
+
+// A Provider is a Model under its name in the configuration.
+type Provider struct {
+	Name, API string
+	ID        string // the model's id at its API
+	Model
+	// Lookup finds the Info, with zero for a limit that it does not know. It is
+	// called on first need, and again for as long as its answer is not final.
+	Lookup func(context.Context) (info Info, final bool)
+
+	info   atomic.Pointer[Info]
+	window atomic.Int64 // as an Overflow named it
+	blind  atomic.Bool  // the server said that it takes no images
+
+	mu    sync.Mutex
+	fault fault
+}
+
+// Origin is what this provider's messages hold in Message.Origin.
+func (p *Provider) Origin() string { return p.Name + "/" + p.API + "/" + p.ID }
+
+// Info describes the model. Only the first call may ask the server.
+func (p *Provider) Info(ctx context.Context) Info {
+	var info Info
+	if known := p.info.Load(); known != nil {
+		info = *known
+	} else if p.Lookup != nil {
+		found, final := p.Lookup(ctx)
+		if info = found; final {
+			p.info.Store(&found)
+		}
+	}
+	info.Window = cmp.Or(info.Window, DefaultWindow)
+	if learnt := int(p.window.Load()); learnt > 0 {
+		info.Window = min(info.Window, learnt)
+	}
+	info.MaxOutput = min(cmp.Or(info.MaxOutput, DefaultMaxOutput), max(info.Window/4, 1))
+	info.Vision = info.Vision && !p.blind.Load()
+	return info
+}
+
+// Stream repairs the request's messages, holds MaxTokens to what the model
+// allows, and asks the Model. The calls of the answer have distinct ids.
+// onText may be nil.
+func (p *Provider) Stream(ctx context.Context, req *Request, onText func(string)) (Response, error) {
+	if onText == nil {
+		onText = func(string) {}
+	}
+	info, origin, sent := p.Info(ctx), p.Origin(), *req
+	sent.Messages = Repair(req.Messages, origin, info.Vision)
+	sent.MaxTokens = min(cmp.Or(req.MaxTokens, info.MaxOutput), info.MaxOutput)
+	sent.Window = info.Window
+	resp, err := p.Model.Stream(ctx, &sent, onText)
+	if p.refusedImage(err, sent.Messages) {
+		sent.Messages = Repair(req.Messages, origin, false)
+		resp, err = p.Model.Stream(ctx, &sent, onText)
+	}
+	if err != nil {
+		return Response{Usage: resp.Usage}, p.own(err)
+	}
+	m := resp.Message
+	m.Role, m.Origin = Assistant, origin
+	if resp.Truncated {
+		m.Calls, m.Reasoning = nil, nil
+	}
+	for i := range m.Calls {
+		call := &m.Calls[i]
+		if call.ID == "" || slices.ContainsFunc(m.Calls[:i], func(c Call) bool { return c.ID == call.ID }) {
+			call.ID = "call_" + rand.Text()
+		}
+		if blank(call.Args) {
+			call.Args = "{}"
+		}
+	}
+	return resp, nil
+}
+
+// refusedImage reports whether an image made the server refuse the request, as
+// it would every later one of that conversation.
+func (p *Provider) refusedImage(err error, sent []*Message) bool {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || !e.Unbilled || e.Class != BadRequest && e.Class != Overloaded ||
+		!slices.ContainsFunc(sent, func(m *Message) bool { return len(m.Images) > 0 }) {
+		return false
+	}
+	says := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(strings.ToLower(e.Message), w) })
+	}
+	if says("image input", "support image", "multimodal", "multi-modal", "variant `image_url`", "image_url is only supported") {
+		p.blind.Store(true)
+		return true
+	}
+	return says("image", "vision")
+}
+
+// own signs an error with the provider's name, and learns from it.
+func (p *Provider) own(err error) error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		e.Provider = p.Name
+		if e.Class == Overflow && e.Window > 0 {
+			p.window.Store(int64(e.Window))
+		}
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+package providers
+
+import (
+	"net/http"
+	"os"
+	"strings"
+
+	"claw/internal/config"
+	"claw/internal/model"
+)
+
+const openAIURL = "https://api.openai.com/v1"
+
+// A vendor sells models for a key alone.
+type vendor struct {
+	name, variable, keyPrefix string
+	config.Provider
+}
+
+// vendors are in the order of discovery.
+func vendors() []vendor {
+	return []vendor{
+		{"claude", "ANTHROPIC_API_KEY", "sk-ant-", config.Provider{API: "anthropic", Model: "claude-sonnet-5-6"}},
+		{"openai", "OPENAI_API_KEY", "sk-", config.Provider{API: "openai-responses", Model: "gpt-6.1-sol"}},
+		{"gemini", "GEMINI_API_KEY", "AIza", config.Provider{API: "gemini", Model: "gemini-3.8-flash"}},
+		{"openrouter", "OPENROUTER_API_KEY", "sk-or-", config.Provider{API: "openai", Model: "anthropic/claude-sonnet-5.5", BaseURL: "https://openrouter.ai/api/v1"}},
+	}
+}
+
+// Guess returns the provider that an API key belongs to, going by how it starts.
+func Guess(key string) (config.Provider, bool) {
+	key = strings.Trim(key, " \t\r\n\"'")
+	if len(key) < 20 || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return config.Provider{}, false
+	}
+	// DeepSeek's keys start as OpenAI's do, and must not be sent there.
+	if rest, ok := strings.CutPrefix(key, "sk-"); ok && len(rest) == 32 {
+		return config.Provider{}, false
+	}
+	var best vendor
+	for _, v := range vendors() {
+		if strings.HasPrefix(key, v.keyPrefix) && len(v.keyPrefix) > len(best.keyPrefix) {
+			best, best.APIKey = v, key
+		}
+	}
+	return best.Provider, best.name != ""
+}
+
+// discover makes the chain of a gateway that has no [providers].
+func discover(client *http.Client) (*model.Chain, error) {
+	for _, v := range vendors() {
+		if v.APIKey = strings.TrimSpace(os.Getenv(v.variable)); v.APIKey != "" {
+			p, err := build(client, v.name, v.Provider)
+			if err != nil {
+				return nil, err
+			}
+			return model.NewChain([]*model.Provider{p}), nil
+		}
+	}
+	return model.NewChain(nil), nil
+}
