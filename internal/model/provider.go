@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Limits of a model that nothing is known about.
@@ -16,6 +17,8 @@ const (
 	DefaultWindow    = 128_000
 	DefaultMaxOutput = 8192
 )
+
+const askAgain = 15 * time.Second
 
 // Info is what is known about a model.
 type Info struct {
@@ -31,10 +34,15 @@ type Provider struct {
 	ID        string // the model's id at its API
 	Model
 	// Lookup finds the Info, with zero for a limit that it does not know. It is
-	// called on first need, and again for as long as its answer is not final.
+	// called on first need, and now and then for as long as its answer is not final.
 	Lookup func(context.Context) (info Info, final bool)
 
-	info   atomic.Pointer[Info]
+	known struct {
+		sync.Mutex // held during a Lookup, so that many calls make one
+		Info
+		final bool
+		at    time.Time
+	}
 	window atomic.Int64 // as an Overflow named it
 	blind  atomic.Bool  // the server said that it takes no images
 
@@ -47,15 +55,7 @@ func (p *Provider) Origin() string { return p.Name + "/" + p.API + "/" + p.ID }
 
 // Info describes the model. Only the first call may ask the server.
 func (p *Provider) Info(ctx context.Context) Info {
-	var info Info
-	if known := p.info.Load(); known != nil {
-		info = *known
-	} else if p.Lookup != nil {
-		found, final := p.Lookup(ctx)
-		if info = found; final {
-			p.info.Store(&found)
-		}
-	}
+	info := p.lookUp(ctx)
 	info.Window = cmp.Or(info.Window, DefaultWindow)
 	if learnt := int(p.window.Load()); learnt > 0 {
 		info.Window = min(info.Window, learnt)
@@ -63,6 +63,17 @@ func (p *Provider) Info(ctx context.Context) Info {
 	info.MaxOutput = min(cmp.Or(info.MaxOutput, DefaultMaxOutput), max(info.Window/4, 1))
 	info.Vision = info.Vision && !p.blind.Load()
 	return info
+}
+
+func (p *Provider) lookUp(ctx context.Context) Info {
+	p.known.Lock()
+	defer p.known.Unlock()
+	if p.Lookup != nil && !p.known.final && time.Since(p.known.at) > askAgain {
+		if p.known.Info, p.known.final = p.Lookup(ctx); ctx.Err() == nil {
+			p.known.at = time.Now()
+		}
+	}
+	return p.known.Info
 }
 
 // Stream repairs the request's messages, holds MaxTokens to what the model

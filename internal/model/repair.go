@@ -161,7 +161,7 @@ func (r *repair) limitImages(vision bool) {
 // tidy drops text that is only white space, and what does not belong to the role.
 func tidy(m *Message) *Message {
 	spaces := m.Text != "" && blank(m.Text)
-	misplaced := m.Role == User && len(m.Calls) > 0 || m.Role == Assistant && len(m.Images) > 0
+	misplaced := len(m.Results) > 0 || m.Role == User && len(m.Calls)+len(m.Reasoning) > 0 || m.Role == Assistant && len(m.Images) > 0
 	if !spaces && !misplaced {
 		return m
 	}
@@ -169,8 +169,8 @@ func tidy(m *Message) *Message {
 	if spaces {
 		m.Text = ""
 	}
-	if m.Role == User {
-		m.Calls = nil
+	if m.Results = nil; m.Role == User {
+		m.Calls, m.Reasoning = nil, nil
 	} else {
 		m.Images = nil
 	}

@@ -124,10 +124,15 @@ func (x *exchange) sign(what string) string {
 	return base64.StdEncoding.EncodeToString(sum[:12])
 }
 
-func fromDataURL(address string) (model.Image, error) {
-	kind, encoded, _ := strings.Cut(strings.TrimPrefix(address, "data:"), ";base64,")
+// addPart takes one of OpenAI's content parts: text, or an image as a data URL.
+func (m *Message) addPart(text, imageURL string) error {
+	if m.Text += text; imageURL == "" {
+		return nil
+	}
+	kind, encoded, _ := strings.Cut(strings.TrimPrefix(imageURL, "data:"), ";base64,")
 	data, err := base64.StdEncoding.DecodeString(encoded)
-	return model.Image{MIME: kind, Data: data}, err
+	m.Images = append(m.Images, model.Image{MIME: kind, Data: data})
+	return err
 }
 
 // plainResult reads a result of an API that has no flag for a failure.

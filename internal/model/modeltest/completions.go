@@ -61,9 +61,6 @@ type completionsMessage struct {
 	} `json:"tool_calls"`
 }
 
-// signedID starts the id of a call that must come back with its signature.
-const signedID = "signed_"
-
 func (c completions) decode(x *exchange) error {
 	var body struct {
 		Model            string
@@ -120,12 +117,8 @@ func (completions) content(raw json.RawMessage) (Message, error) {
 		return m, err
 	}
 	for _, part := range parts {
-		if m.Text += part.Text; part.Type == "image_url" {
-			image, err := fromDataURL(part.Image.URL)
-			if err != nil {
-				return m, err
-			}
-			m.Images = append(m.Images, image)
+		if err := m.addPart(part.Text, part.Image.URL); err != nil {
+			return m, err
 		}
 	}
 	return m, nil
@@ -149,7 +142,8 @@ func (completions) assistant(x *exchange, wire completionsMessage, text string) 
 	return nil
 }
 
-func (x *exchange) signedPrefix() string { return fmt.Sprintf("%s%x_", signedID, x.sign("")[:4]) }
+// signedPrefix starts the id of a call that must come back to this model with its signature.
+func (x *exchange) signedPrefix() string { return fmt.Sprintf("signed_%x_", x.sign("")[:4]) }
 
 // checkThought checks Gemini's signature on a call.
 func (x *exchange) checkThought(signature, name string, required bool) error {

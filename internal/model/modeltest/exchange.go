@@ -20,6 +20,8 @@ type exchange struct {
 	http   *http.Request
 	window int
 	reply  Reply
+
+	prefixes []prefix // of an Anthropic request
 }
 
 // prepare fills in what the script left open.

@@ -39,9 +39,9 @@ func Transcriber(hear func(audio []byte) string) Option {
 	return func(s *Server) { s.transcriber = hear }
 }
 
-func (s *Server) routeMedia(mux *http.ServeMux) {
-	mux.HandleFunc("POST /v1/embeddings", s.openAIEmbeddings)
-	mux.HandleFunc("POST /v1/audio/transcriptions", s.transcriptions)
+type embeddingsRequest struct {
+	Model string
+	Input []string
 }
 
 // embed answers a failure itself, and then returns nil.
@@ -84,10 +84,7 @@ func (s *Server) readCall(w http.ResponseWriter, r *http.Request, a api, into an
 func (s *Server) report(usage chat.Usage) { s.locked(func() { s.usage = s.usage.Plus(usage) }) }
 
 func (s *Server) openAIEmbeddings(w http.ResponseWriter, r *http.Request) {
-	var body struct {
-		Model string
-		Input []string
-	}
+	var body embeddingsRequest
 	if !s.readCall(w, r, completions{}, &body) {
 		return
 	}

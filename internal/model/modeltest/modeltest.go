@@ -18,7 +18,7 @@ import (
 )
 
 // APIs lists the values of a provider's api that the stand-in serves.
-func APIs() []string { return []string{"openai"} }
+func APIs() []string { return []string{"openai", "anthropic", "openai-responses", "gemini", "ollama"} }
 
 // A Request is a request that passed the checks, in a form common to all APIs.
 type Request struct {
@@ -82,7 +82,8 @@ type Reply struct {
 	Gate <-chan struct{}
 	// Hang sends Text, if any, and then nothing until the client goes.
 	Hang bool
-	// Break ends the stream after Text, or half-way through the first call if there is one.
+	// Break ends the stream after Text, or half-way through the first call if there
+	// is one. Gemini and Ollama send calls whole, so there it comes after them.
 	Break Break
 
 	// Status makes the reply an HTTP error with the message Error.

@@ -2,6 +2,7 @@ package modeltest
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"claw/internal/chat"
 )
@@ -22,11 +24,12 @@ type object = map[string]any
 type Server struct {
 	URL string
 
-	http   *httptest.Server
-	script func(Request) Reply
-	window int
-	key    string
-	forget bool
+	http      *httptest.Server
+	script    func(Request) Reply
+	window    int
+	key       string
+	forget    bool
+	installed []string
 
 	embedder    func(modelID, text string) ([]float32, error)
 	transcriber func(audio []byte) string
@@ -37,6 +40,7 @@ type Server struct {
 	overflows int
 	usage     chat.Usage
 	serial    int
+	cache     map[[sha256.Size]byte]time.Time
 }
 
 // New starts a stand-in that stops when the test ends.
@@ -50,6 +54,7 @@ func New(t testing.TB, options ...Option) *Server {
 func Start(options ...Option) *Server {
 	s := &Server{
 		script: func(Request) Reply { return Text("ok") }, window: 200_000, key: "stand-in-key",
+		cache:       map[[sha256.Size]byte]time.Time{},
 		embedder:    func(_, text string) ([]float32, error) { return Vector(text), nil },
 		transcriber: func(audio []byte) string { return string(audio) },
 	}
@@ -58,7 +63,15 @@ func Start(options ...Option) *Server {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/chat/completions", s.serve("openai", completions{}))
-	s.routeMedia(mux)
+	mux.Handle("POST /v1/responses", s.serve("openai-responses", responses{}))
+	mux.HandleFunc("POST /v1/embeddings", s.openAIEmbeddings)
+	mux.HandleFunc("POST /v1/audio/transcriptions", s.transcriptions)
+	mux.Handle("POST /v1/messages", s.serve("anthropic", anthropic{}))
+	mux.HandleFunc("POST /v1beta/models/{call}", s.geminiCall)
+	mux.Handle("POST /api/chat", s.serve("ollama", ollama{}))
+	mux.HandleFunc("POST /api/embed", s.ollamaEmbeddings)
+	mux.HandleFunc("POST /api/show", s.ollamaShow)
+	mux.HandleFunc("GET /api/tags", s.ollamaTags)
 	s.http = httptest.NewServer(mux)
 	s.URL = s.http.URL
 	return s

@@ -1,12 +1,15 @@
 package providers
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"strings"
 
 	"claw/internal/config"
 	"claw/internal/model"
+	"claw/internal/model/ollama"
+	"claw/internal/model/wire"
 )
 
 const openAIURL = "https://api.openai.com/v1"
@@ -57,5 +60,15 @@ func discover(client *http.Client) (*model.Chain, error) {
 			return model.NewChain([]*model.Provider{p}), nil
 		}
 	}
-	return model.NewChain(nil), nil
+	server := &wire.Endpoint{Client: client, URL: ollamaURL(), Stall: askTimeout}
+	return model.Discover(func(ctx context.Context) *model.Provider {
+		id := ollama.Choose(ctx, server)
+		if id == "" {
+			return nil
+		}
+		p, _ := build(client, "ollama", config.Provider{API: "ollama", Model: id, BaseURL: server.URL}) // the api is a known one
+		return p
+	}), nil
 }
+
+func ollamaURL() string { return ollama.Address(os.Getenv("OLLAMA_HOST")) }

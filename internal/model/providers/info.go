@@ -8,6 +8,7 @@ import (
 	"claw/internal/chat"
 	"claw/internal/config"
 	"claw/internal/model"
+	"claw/internal/model/ollama"
 )
 
 // The price of a million tokens of a model that nothing is known about: high, so that the caps still hold.
@@ -35,9 +36,9 @@ func lookup(settings config.Provider, m model.Model) func(context.Context) (mode
 			if err == nil {
 				info.Window, info.MaxOutput, info.Vision = told.Window, told.MaxOutput, told.Vision
 			}
-			// A server that is down or still loading will know later.
+			// A server that is down or still loading will know later, as will an Ollama once the model is pulled.
 			class := model.ClassOf(err)
-			final = err == nil || class != "" && class != model.Unreachable && class != model.Overloaded
+			final = err == nil || settings.API != "ollama" && (class == model.BadRequest || class == model.Auth)
 		}
 		info.Window = cmp.Or(settings.ContextTokens, info.Window)
 		info.MaxOutput = cmp.Or(settings.MaxOutputTokens, info.MaxOutput)
@@ -57,7 +58,7 @@ func lookup(settings config.Provider, m model.Model) func(context.Context) (mode
 // known is what can be said of a model without its server.
 func known(settings config.Provider) (info model.Info, listed bool) {
 	if settings.API == "ollama" {
-		return model.Info{Vision: true}, false
+		return model.Info{Window: ollama.MaxWindow, Vision: true}, false
 	}
 	return model.Info{Vision: true, Price: priced(settings.API, unknownIn, unknownOut)}, false
 }

@@ -15,7 +15,11 @@ import (
 
 	"claw/internal/config"
 	"claw/internal/model"
+	"claw/internal/model/anthropic"
+	"claw/internal/model/gemini"
+	"claw/internal/model/ollama"
 	"claw/internal/model/openai"
+	"claw/internal/model/responses"
 	"claw/internal/model/wire"
 )
 
@@ -55,10 +59,26 @@ func New(cfg *config.Config) (*model.Chain, error) {
 func build(client *http.Client, name string, settings config.Provider) (*model.Provider, error) {
 	endpoint := &wire.Endpoint{Client: client, URL: settings.BaseURL, Model: settings.Model, Key: settings.APIKey}
 	p := &model.Provider{Name: name, API: settings.API, ID: settings.Model}
+	// Vendors print their addresses with and without the part that the API's own paths start with.
+	base := func(otherwise, suffix string) {
+		endpoint.URL = strings.TrimSuffix(cmp.Or(endpoint.URL, otherwise), suffix)
+	}
 	switch settings.API {
 	case "openai":
-		endpoint.URL = cmp.Or(endpoint.URL, openAIURL)
+		base(openAIURL, "/chat/completions")
 		p.Model = openai.New(endpoint)
+	case "openai-responses":
+		base(openAIURL, "/responses")
+		p.Model = responses.New(endpoint)
+	case "anthropic":
+		base("https://api.anthropic.com", "/v1")
+		p.Model = anthropic.New(endpoint)
+	case "gemini":
+		base("https://generativelanguage.googleapis.com", "/v1beta")
+		p.Model = gemini.New(endpoint)
+	case "ollama":
+		base(ollamaURL(), "/v1")
+		p.Model = ollama.New(endpoint)
 	default:
 		return nil, fmt.Errorf("providers.%s: there is no api %q", name, settings.API)
 	}

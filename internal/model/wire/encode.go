@@ -73,7 +73,7 @@ const maxHeads = 256
 type Encoder struct {
 	// List is the field that holds the conversation.
 	List string
-	// Head returns the fields that come before List, at least one, and List's first item, or nil.
+	// Head returns the fields that come before List, and List's first item, or nil.
 	Head func(system string, tools []model.Tool) (fields, first Object)
 	// Items returns a repaired message as one or more items of List.
 	Items func(*model.Message) []any
@@ -127,7 +127,10 @@ func (e *Encoder) head(req *model.Request) []byte {
 	}
 	fields, first := e.Head(strings.TrimSpace(req.System), req.Tools)
 	encoded := JSON(fields)
-	encoded = append(encoded[:len(encoded)-1], `,"`+e.List+`":[`...)
+	if encoded = encoded[:len(encoded)-1]; len(fields) > 0 {
+		encoded = append(encoded, ',')
+	}
+	encoded = append(encoded, `"`+e.List+`":[`...)
 	if first != nil {
 		encoded = append(encoded, JSON(first)...)
 	}
