@@ -121,7 +121,7 @@ func (w *writer) list(list *ast.List) {
 		}
 		marker := "• "
 		if list.IsOrdered() {
-			marker = strconv.Itoa(w.itemNumber(item, number)) + ". "
+			marker = strconv.Itoa(w.itemNumber(list, item, number)) + ". "
 			number++
 		}
 		w.indented(item, marker, strings.Repeat(" ", utf8.RuneCountInString(marker)), gap)
@@ -129,11 +129,11 @@ func (w *writer) list(list *ast.List) {
 }
 
 // itemNumber keeps the number that the author wrote, which may be a year or a
-// rank, unless it is the "1." that Markdown lets stand for any.
-func (w *writer) itemNumber(item ast.Node, counted int) int {
+// rank, unless it repeats the first, as Markdown allows.
+func (w *writer) itemNumber(list *ast.List, item ast.Node, counted int) int {
 	line := bytes.TrimLeft(w.source[min(max(item.Pos(), 0), len(w.source)):], " \t")
 	digits := line[:len(line)-len(bytes.TrimLeft(line, "0123456789"))]
-	if written, err := strconv.Atoi(string(digits)); err == nil && written != 1 {
+	if written, err := strconv.Atoi(string(digits)); err == nil && written != list.Start {
 		return written
 	}
 	return counted
@@ -184,7 +184,7 @@ func (w *writer) words(n *ast.Text) {
 func (w *writer) link(n ast.Node, destination []byte) {
 	address, start := string(unescape(destination)), len(w.text)
 	scheme, _, _ := strings.Cut(address, ":")
-	opens := slices.Contains([]string{"http", "https", "mailto"}, scheme) && len(address) <= maxAddress && !strings.ContainsAny(address, "\" \n")
+	opens := slices.Contains([]string{"http", "https", "mailto"}, scheme) && len(escapeHTML(address)) <= maxAddress && !strings.ContainsAny(address, "\" \n")
 	if opens && !w.inside[Link] {
 		i := len(w.spans)
 		w.styled(Link, address, func() { w.inlines(n) })

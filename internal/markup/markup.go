@@ -38,7 +38,7 @@ type Style struct {
 	QuoteLine string
 	// Escape, if set, keeps text from being read as markup.
 	Escape func(string) string
-	// MaxSpans, if set, is the most spans that the target shows in one message.
+	// MaxSpans, if set, is the most spans that the target shows in one message: no fewer than there are kinds.
 	MaxSpans int
 }
 

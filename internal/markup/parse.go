@@ -12,7 +12,7 @@ import (
 
 // Past these limits markup is left as text, which keeps parsing linear in time.
 const (
-	maxDepth   = 32   // of blocks within blocks; a list and its item count as two
+	maxDepth   = 20   // of blocks within blocks; a list and its item count as two
 	maxInlines = 2000 // pieces of text and markup in one paragraph
 )
 

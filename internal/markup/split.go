@@ -25,9 +25,12 @@ func (s Style) split(p page, limit int) []Part {
 		for room := limit; ; {
 			size, gap := cut(p.text[at:], room)
 			piece := p.slice(at, at+size)
+			if s.MaxSpans > 0 && len(piece.spans) > s.MaxSpans {
+				room = Length(piece.text[:piece.spans[s.MaxSpans].start])
+				continue
+			}
 			part := Part{s.mark(piece), Plain().mark(piece)}
-			length, crowded := part.length(), s.MaxSpans > 0 && len(piece.spans) > s.MaxSpans
-			if (length > limit || crowded) && room > 1 {
+			if length := part.length(); length > limit && room > 1 {
 				room = min(room*7/8, room*limit/length)
 				continue
 			}
@@ -61,7 +64,7 @@ func cut(text string, room int) (size, gap int) {
 			return half + i, len(separator)
 		}
 	}
-	for end := size; end > half; {
+	for end := size; end >= max(half, 1); {
 		before, width := utf8.DecodeLastRuneInString(text[:end])
 		if after, _ := utf8.DecodeRuneInString(text[end:]); !joined(before, after) {
 			return end, 0

@@ -5,17 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 
 	"claw/internal/chat"
-	"claw/internal/text"
 )
 
 const maxPhoto = 10 << 20 // bytes; a larger picture goes as a document
 
-// sendFile sends a picture as a photo and all else as a document. Where
-// Telegram will not take the file, the chat is told so.
+// sendFile sends a picture as a photo and all else as a document.
 func (c *Channel) sendFile(ctx context.Context, reply chat.Reply) error {
 	file := reply.File
 	if (file.MIME == "image/jpeg" || file.MIME == "image/png") && file.Size <= maxPhoto {
@@ -23,22 +20,7 @@ func (c *Channel) sendFile(ctx context.Context, reply chat.Reply) error {
 			return err
 		}
 	}
-	err := c.uploadAs(ctx, "sendDocument", "document", reply)
-	var cause string
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		cause = "the file is gone"
-	case refused(err, http.StatusBadRequest) || refused(err, http.StatusRequestEntityTooLarge):
-		cause = err.Error()
-	default:
-		return err
-	}
-	if reply.Plain != "" {
-		reply.Text, reply.Plain = reply.Plain, ""
-	}
-	reply.Text = fmt.Sprintf("Could not send %s: %s.\n\n%s", text.Line(file.Name, 255), cause, reply.Text)
-	_, err = c.sendText(ctx, "sendMessage", reply, outgoing{})
-	return err
+	return c.uploadAs(ctx, "sendDocument", "document", reply)
 }
 
 func (c *Channel) uploadAs(ctx context.Context, method, field string, reply chat.Reply) error {

@@ -63,13 +63,13 @@ func (c *Channel) Format(reply chat.Reply) []chat.Reply {
 
 // Send delivers one part from Format.
 func (c *Channel) Send(ctx context.Context, reply chat.Reply) error {
-	shown := c.takePreview(reply.To.Chat)
+	shown := c.takePreview(ctx, reply.To.Chat)
 	err := c.deliver(ctx, reply, shown.messageID)
 	if err != nil && shown.messageID != 0 {
 		c.keepPreview(reply.To.Chat, shown)
 	}
 	// A bad token is not among these: the reply keeps until the owner has mended it.
-	if refused(err, http.StatusBadRequest) || refused(err, http.StatusForbidden) {
+	if refused(err, http.StatusBadRequest) || refused(err, http.StatusForbidden) || refused(err, http.StatusRequestEntityTooLarge) {
 		return gateway.Permanent(err)
 	}
 	return err
@@ -90,7 +90,7 @@ func (c *Channel) deliver(ctx context.Context, reply chat.Reply, previewID int64
 		_, err = c.sendText(ctx, "sendMessage", reply, outgoing{})
 	}
 	if err == nil && previewID != 0 {
-		c.attempt(ctx, "deleteMessage", outgoing{place: parsePlace(reply.To.Chat), MessageID: previewID})
+		c.deleteMessage(ctx, reply.To.Chat, previewID)
 	}
 	return err
 }
