@@ -38,6 +38,7 @@ func TestTelegram(t *testing.T) {
 		{"CRLF", "**a**\r\nb\r\n\r\n```\r\nc\r\nd\r\n```\r\n", "<b>a</b>\nb\n\n<pre>c\nd</pre>"},
 		{"nothing but markup", "#", "#"},
 		{"narrow table", "Stock:\n| Fruit | n |\n|---|--:|\n| **fig** | 12 |\n| `a\\|b` | 3 | extra |", "Stock:\n\n<pre>Fruit   n\n─────  ──  ─────\nfig    12\na|b     3  extra</pre>"},
+		{"wide letters", "a|b\n--|--\n日本|✅\ne\u0301|x", "<pre>a     b\n────  ──\n日本  ✅\ne\u0301     x</pre>"},
 		{
 			"wide table", "| Name | Note |\n|-|-|\n| a | " + strings.Repeat("x", 50) + " |\n| *b* | [c](https://c.org)<br>d |",
 			"<b>Name:</b> a\n<b>Note:</b> " + strings.Repeat("x", 50) + "\n\n<b>Name:</b> <i>b</i>\n<b>Note:</b> <a href=\"https://c.org\">c</a>\nd",

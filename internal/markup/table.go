@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"unicode/utf8"
+	"unicode"
 
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
+	"golang.org/x/text/width"
 )
 
 const (
@@ -111,7 +112,7 @@ func (w *writer) table(t *table) {
 			if column == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[column] = max(widths[column], utf8.RuneCount(inner.text))
+			widths[column] = max(widths[column], displayWidth(string(inner.text)))
 			hasLink := slices.ContainsFunc(inner.spans, func(s span) bool { return s.kind == Link })
 			fitsGrid = fitsGrid && !hasLink && !bytes.ContainsRune(inner.text, '\n')
 			pages = append(pages, page{string(inner.text), inner.spans})
@@ -119,8 +120,8 @@ func (w *writer) table(t *table) {
 		rows = append(rows, pages)
 	}
 	total := -len(gutter)
-	for _, width := range widths {
-		total += width + len(gutter)
+	for _, n := range widths {
+		total += n + len(gutter)
 	}
 	if fitsGrid && total <= maxGridWidth {
 		w.styled(Block, "", func() { w.grid(rows, widths, t.rightAligned) })
@@ -131,23 +132,37 @@ func (w *writer) table(t *table) {
 
 func (w *writer) grid(rows [][]page, widths []int, rightAligned []bool) {
 	rule := make([]page, len(widths))
-	for column, width := range widths {
-		rule[column].text = strings.Repeat("─", width)
+	for column, n := range widths {
+		rule[column].text = strings.Repeat("─", n)
 	}
 	var lines []string
 	for _, row := range slices.Insert(rows, 1, rule) {
-		line := ""
+		var line strings.Builder
 		for column, cell := range row {
-			padding := strings.Repeat(" ", widths[column]-utf8.RuneCountInString(cell.text))
+			padding := strings.Repeat(" ", widths[column]-displayWidth(cell.text))
 			if column < len(rightAligned) && rightAligned[column] {
-				line += padding + cell.text + gutter
+				line.WriteString(padding + cell.text + gutter)
 			} else {
-				line += cell.text + padding + gutter
+				line.WriteString(cell.text + padding + gutter)
 			}
 		}
-		lines = append(lines, strings.TrimRight(line, " "))
+		lines = append(lines, strings.TrimRight(line.String(), " "))
 	}
 	w.write(strings.Join(lines, "\n"))
+}
+
+// displayWidth counts the cells that text takes in a monospaced font.
+func displayWidth(text string) (n int) {
+	for _, r := range text {
+		switch kind := width.LookupRune(r).Kind(); {
+		case unicode.In(r, unicode.Mn, unicode.Cf):
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			n += 2
+		default:
+			n++
+		}
+	}
+	return n
 }
 
 func (w *writer) records(rows [][]page) {

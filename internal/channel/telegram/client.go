@@ -131,7 +131,7 @@ func (c client) post(ctx context.Context, method, contentType string, body io.Re
 	}
 	err = json.Unmarshal(content, &answer)
 	switch {
-	case err == nil && answer.OK:
+	case answer.OK: // even with a field of an unforeseen type: one odd update must not block all behind it
 		return nil
 	case response.StatusCode == http.StatusRequestEntityTooLarge: // comes from the web server in front of the API
 		return &refusal{Code: response.StatusCode, Description: "the file is too big"}

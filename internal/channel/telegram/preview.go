@@ -52,7 +52,7 @@ func (c *Channel) Preview(ctx context.Context, chatID, markdown string) error {
 }
 
 func (c *Channel) showDraft(ctx context.Context, p *preview, part chat.Reply) error {
-	_, err := c.sendText(ctx, "sendMessageDraft", part, outgoing{DraftID: 1, CanStop: true})
+	err := c.sendText(ctx, "sendMessageDraft", part, outgoing{DraftID: 1, CanStop: true}, nil)
 	if err == nil {
 		p.text, p.draftAt = part.Text, time.Now()
 	}
@@ -62,9 +62,11 @@ func (c *Channel) showDraft(ctx context.Context, p *preview, part chat.Reply) er
 
 func (c *Channel) growMessage(ctx context.Context, p *preview, part chat.Reply) (err error) {
 	if p.messageID == 0 {
-		p.messageID, err = c.sendText(ctx, "sendMessage", part, outgoing{})
+		var sent message
+		err = c.sendText(ctx, "sendMessage", part, outgoing{}, &sent)
+		p.messageID = sent.ID
 	} else {
-		_, err = c.sendText(ctx, "editMessageText", part, outgoing{MessageID: p.messageID})
+		err = c.sendText(ctx, "editMessageText", part, outgoing{MessageID: p.messageID}, nil)
 	}
 	if err == nil {
 		p.text = part.Text

@@ -78,7 +78,7 @@ func (c *Channel) Send(ctx context.Context, reply chat.Reply) error {
 // deliver sends a reply, which replaces the message that previewed it, if any.
 func (c *Channel) deliver(ctx context.Context, reply chat.Reply, previewID int64) error {
 	if previewID != 0 && reply.Markdown && reply.File == nil && !reply.Alert {
-		_, err := c.sendText(ctx, "editMessageText", reply, outgoing{MessageID: previewID})
+		err := c.sendText(ctx, "editMessageText", reply, outgoing{MessageID: previewID}, nil)
 		if !refused(err, http.StatusBadRequest) { // else somebody has deleted the preview
 			return err
 		}
@@ -87,7 +87,7 @@ func (c *Channel) deliver(ctx context.Context, reply chat.Reply, previewID int64
 	if reply.File != nil {
 		err = c.sendFile(ctx, reply)
 	} else {
-		_, err = c.sendText(ctx, "sendMessage", reply, outgoing{})
+		err = c.sendText(ctx, "sendMessage", reply, outgoing{}, nil)
 	}
 	if err == nil && previewID != 0 {
 		c.deleteMessage(ctx, reply.To.Chat, previewID)
@@ -95,22 +95,15 @@ func (c *Channel) deliver(ctx context.Context, reply chat.Reply, previewID int64
 	return err
 }
 
-// sendText returns the id of the message, where the method makes one.
-func (c *Channel) sendText(ctx context.Context, method string, reply chat.Reply, out outgoing) (messageID int64, err error) {
+// sendText sends or edits. The result may be nil.
+func (c *Channel) sendText(ctx context.Context, method string, reply chat.Reply, out outgoing, result any) error {
 	// To preview a link Telegram fetches it, and so would carry off whatever a misled model had put into it.
 	out.LinkPreview.Disabled = true
-	var sent struct {
-		ID int64 `json:"message_id"`
-	}
-	var result any
-	if method == "sendMessage" {
-		result = &sent
-	}
-	err = c.insist(ctx, reply, out, func(out outgoing) error { return c.api.call(ctx, method, out, result) })
+	err := c.insist(ctx, reply, out, func(out outgoing) error { return c.api.call(ctx, method, out, result) })
 	if refused(err, http.StatusBadRequest, "message is not modified") {
-		err = nil
+		return nil
 	}
-	return sent.ID, err
+	return err
 }
 
 // insist fills in a reply and sends it, mending each thing that Telegram objects to once.

@@ -131,6 +131,7 @@ func TestWhatIsHandedIn(t *testing.T) {
 		{"photo", alice, object{"message_id": 5, "caption": "see", "photo": []object{{"file_id": "small"}, {"file_id": "large"}}}, "7|see|photo-5.jpg image/jpeg large false"},
 		{"voice", alice, object{"message_id": 5, "voice": object{"file_id": "v"}}, "7||voice-5.ogg audio/ogg v true"},
 		{"location", alice, object{"location": object{"latitude": 52.5, "longitude": 13.4}}, "7|[location 52.5, 13.4]"},
+		{"odd field", alice, object{"text": "hi", "entities": "new"}, "7|hi"},
 		{"service message", alice, object{"pinned_message": fromBot}, ""},
 		{"group chatter", group, object{"text": "hi all"}, ""},
 		{"mention", group, object{"text": strings.ToUpper(mention) + ", what now?"}, "-100|what now?"},

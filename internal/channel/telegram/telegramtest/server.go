@@ -12,6 +12,7 @@ package telegramtest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -119,8 +120,8 @@ func (s *Server) Config() config.Telegram { return config.Telegram{BotToken: Tok
 func (s *Server) Intercept(hook Hook) { s.change(func() { s.hook = hook }) }
 
 // Fail refuses the next calls of a method, one for each error.
-func (s *Server) Fail(method string, errors ...*Error) {
-	s.change(func() { s.failures[method] = append(s.failures[method], errors...) })
+func (s *Server) Fail(method string, refusals ...*Error) {
+	s.change(func() { s.failures[method] = append(s.failures[method], refusals...) })
 }
 
 // Revoke makes the token worthless, also for a poll that is waiting.
@@ -227,7 +228,7 @@ func readCall(method string, r *http.Request) (Call, error) {
 	if form, err := r.MultipartReader(); err == nil {
 		for {
 			part, err := form.NextPart()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return call, nil
 			} else if err != nil {
 				return call, err
