@@ -64,7 +64,7 @@ func (r *repair) giveTurn() {
 func (r *repair) step(m *Message, rest []*Message) {
 	said := tidy(m)
 	signed := len(m.Reasoning) > 0 || slices.ContainsFunc(m.Calls, func(c Call) bool { return len(c.Opaque) > 0 })
-	if signed && m.Origin != r.origin {
+	if signed && (m.Origin != r.origin || slices.ContainsFunc(m.Calls, misnamed)) { // a new name would void a signature
 		said = said.WithoutReasoning().from(m)
 	}
 	if len(m.Calls) == 0 {
@@ -74,7 +74,7 @@ func (r *repair) step(m *Message, rest []*Message) {
 	answer := gather(m.Calls, rest)
 	for i, call := range m.Calls {
 		id, name := r.claim(call.ID), call.Name
-		if !plain(name, maxName) || !letter(name[0]) {
+		if misnamed(call) {
 			name = "unknown_tool"
 		}
 		if id != call.ID || name != call.Name {
@@ -184,6 +184,8 @@ func (m *Message) from(source *Message) *Message {
 	}
 	return m
 }
+
+func misnamed(c Call) bool { return !plain(c.Name, maxName) || !letter(c.Name[0]) }
 
 func blank(s string) bool { return strings.TrimSpace(s) == "" }
 

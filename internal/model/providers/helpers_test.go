@@ -1,6 +1,9 @@
 package providers_test
 
 import (
+	"errors"
+	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -73,4 +76,64 @@ func results(m *model.Message, text string) *model.Message {
 		answer.Results = append(answer.Results, model.Result{CallID: call.ID, Text: text})
 	}
 	return answer
+}
+
+func failure(t testing.TB, err error) *model.Error {
+	t.Helper()
+	e, ok := errors.AsType[*model.Error](err)
+	if !ok {
+		t.Fatalf("got %v, want a *model.Error", err)
+	}
+	return e
+}
+
+// closedPort is a loopback address that refuses connections. It is the near end
+// of an open connection, so no other test can come to listen there.
+func closedPort(t testing.TB) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	conn, err := net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return "http://" + conn.LocalAddr().String()
+}
+
+var pixel = model.Image{MIME: "image/png", Data: []byte("\x89PNG\r\n\x1a\n")}
+
+func images(r modeltest.Request) (n int) {
+	for _, m := range r.Messages {
+		n += len(m.Images)
+	}
+	return n
+}
+
+func dot(a, b []float32) (sum float64) {
+	for i := range a {
+		sum += float64(a[i] * b[i])
+	}
+	return sum
+}
+
+// chatty thinks, makes two calls for each question, and then answers.
+func chatty(r modeltest.Request) modeltest.Reply {
+	if r.LastResults() != nil {
+		return modeltest.Reply{Reasoning: "I ponder the results.", Text: strings.Repeat("An answer. ", 20)}
+	}
+	return modeltest.Reply{Reasoning: "I ponder.", Signed: true, Calls: []modeltest.Call{{Name: "read", Args: `{"path": "a"}`}, {Name: "read"}}}
+}
+
+// converse has some turns with a model, and returns the log.
+func converse(t testing.TB, p *model.Provider, turns int) (log []*model.Message) {
+	for turn := range turns {
+		log = append(log, user(fmt.Sprint("Question ", turn)))
+		for log[len(log)-1].Role != model.Assistant {
+			resp, _, err := ask(t, p, log...)
+			must(t, err)
+			if log = append(log, resp.Message); resp.Message.Calls != nil {
+				log = append(log, results(resp.Message, "Some file."))
+			}
+		}
+	}
+	return log
 }

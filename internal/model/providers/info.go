@@ -17,6 +17,10 @@ const (
 	unknownOut = 75 * chat.Dollar
 )
 
+// usualWindow is the most that Claw uses of a window unless context_tokens says more. A chat
+// never ends, so it fills any window, and each message to a full million would cost dollars.
+const usualWindow = 200_000
+
 const askTimeout = 3 * time.Second
 
 // A describer is a model whose server can tell its limits.
@@ -27,9 +31,9 @@ type describer interface {
 // lookup takes each fact from the configuration, else the table, else the server.
 func lookup(settings config.Provider, m model.Model) func(context.Context) (model.Info, bool) {
 	return func(ctx context.Context) (info model.Info, final bool) {
-		info, listed := known(settings)
+		info, complete := known(settings)
 		final = true
-		if server, ok := m.(describer); ok && !listed && settings.ContextTokens == 0 {
+		if server, ok := m.(describer); ok && !complete && settings.ContextTokens == 0 {
 			ctx, cancel := context.WithTimeout(ctx, askTimeout)
 			defer cancel()
 			told, err := server.Describe(ctx)
@@ -40,7 +44,7 @@ func lookup(settings config.Provider, m model.Model) func(context.Context) (mode
 			class := model.ClassOf(err)
 			final = err == nil || settings.API != "ollama" && (class == model.BadRequest || class == model.Auth)
 		}
-		info.Window = cmp.Or(settings.ContextTokens, info.Window)
+		info.Window = cmp.Or(settings.ContextTokens, min(info.Window, usualWindow))
 		info.MaxOutput = cmp.Or(settings.MaxOutputTokens, info.MaxOutput)
 		if settings.Vision != nil {
 			info.Vision = *settings.Vision
@@ -56,9 +60,12 @@ func lookup(settings config.Provider, m model.Model) func(context.Context) (mode
 }
 
 // known is what can be said of a model without its server.
-func known(settings config.Provider) (info model.Info, listed bool) {
+func known(settings config.Provider) (info model.Info, complete bool) {
 	if settings.API == "ollama" {
 		return model.Info{Window: ollama.MaxWindow, Vision: true}, false
+	}
+	if info, ok := listed(settings.Model, settings.ContextTokens); ok {
+		return info, true
 	}
 	return model.Info{Vision: true, Price: priced(settings.API, unknownIn, unknownOut)}, false
 }

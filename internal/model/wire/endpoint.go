@@ -13,7 +13,9 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"claw/internal/model"
@@ -111,7 +113,14 @@ func (e *Endpoint) exchange(ctx context.Context, method, path, contentType strin
 	stall := time.AfterFunc(e.Stall, func() { cancel(errStalled) })
 	defer stall.Stop()
 
-	resp, err := e.send(watched, method, path, contentType, body)
+	var reused atomic.Bool
+	traced := httptrace.WithClientTrace(watched, &httptrace.ClientTrace{GotConn: func(c httptrace.GotConnInfo) { reused.Store(c.Reused) }})
+	resp, err := e.send(traced, method, path, contentType, body)
+	if err != nil && reused.Load() && watched.Err() == nil {
+		// A kept connection had died, and net/http does not repeat a POST. The others are no fresher.
+		e.Client.CloseIdleConnections()
+		resp, err = e.send(watched, method, path, contentType, body)
+	}
 	if err == nil {
 		defer resp.Body.Close()
 		if resp.StatusCode != http.StatusOK {
@@ -151,8 +160,6 @@ func (e *Endpoint) send(ctx context.Context, method, path, contentType string, b
 	}
 	if body != nil {
 		req.Header.Set("Content-Type", contentType)
-		// Never sent, but it lets net/http try again when a kept connection turns out dead.
-		req.Header["Idempotency-Key"] = nil
 		req.ContentLength, req.Body = body.size(), body.open()
 		req.GetBody = func() (io.ReadCloser, error) { return body.open(), nil }
 	}
