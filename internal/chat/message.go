@@ -20,7 +20,9 @@ func (a Address) String() string { return a.Channel + ":" + a.Chat }
 type Sender struct {
 	Source string `json:"source,omitempty"` // what pairing ties to a user: an account, a connection, a topic
 	Name   string `json:"name,omitempty"`   // for display only
-	UserID string `json:"-"`                // set instead of Source by a caller that has proved who speaks
+	// UserID and DeviceID are set instead of Source by a channel that has checked a token.
+	UserID   string `json:"-"`
+	DeviceID string `json:"-"`
 	// Unproven marks a source that anyone on the channel can claim. It pairs as a guest.
 	Unproven bool `json:"-"`
 	// Discreet asks that a stranger get no answer, except to a command that succeeds in pairing them.
@@ -34,6 +36,8 @@ type Purpose string
 const (
 	Talk       Purpose = "chat"
 	Compaction Purpose = "compaction"
+	// Note is a message that only tells a conversation of something, such as a task's result. No model is called.
+	Note Purpose = "note"
 )
 
 // A Message is something for Claw to answer, from a person or from one of its own features.
@@ -71,4 +75,6 @@ type File struct {
 	Space string `json:"space,omitempty"`
 	Path  string `json:"path,omitempty"`
 	Voice bool   `json:"voice,omitempty"` // a spoken message
+	// Problem says why an incoming file could not be had.
+	Problem string `json:"problem,omitempty"`
 }

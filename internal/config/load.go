@@ -31,7 +31,7 @@ func Load(home string) (*Config, error) {
 	root := reflect.ValueOf(c).Elem()
 	setDefaults(root)
 
-	saved, err := read(filepath.Join(home, savedName), c)
+	saved, err := read(filepath.Join(home, SavedName), c)
 	if err != nil {
 		return nil, err
 	}
@@ -132,3 +132,9 @@ func settleSection(v reflect.Value, key string) *keyError {
 }
 
 func join(section, key string) string { return strings.Trim(section+"."+key, ".") }
+
+// Blame places a problem that was found after Load on its key's line of config.toml.
+func (c *Config) Blame(key, problem string) error {
+	typed, _ := read(filepath.Join(c.Home, "config.toml"), new(Config)) // it has been read before
+	return typed.blame(&keyError{key, problem})
+}

@@ -9,12 +9,12 @@ import (
 	"claw/internal/disk"
 )
 
-// savedName holds the answers given in set-up, so that Claw never writes to config.toml.
-const savedName = "setup.toml"
+// SavedName holds the answers given in set-up, so that Claw never writes to config.toml.
+const SavedName = "setup.toml"
 
 // Save keeps settings, given by dotted key, for the next Load.
 func Save(home string, settings map[string]any) error {
-	path := filepath.Join(home, savedName)
+	path := filepath.Join(home, SavedName)
 	saved := map[string]any{}
 	if _, err := read(path, &saved); err != nil {
 		return err

@@ -46,3 +46,9 @@ func (db *DB) Lead(ctx context.Context, name string, fn func(context.Context) er
 		}
 	}
 }
+
+// Self names this run of this gateway, for rows that mean nothing once it has died.
+func (db *DB) Self() string { return db.engine.self() }
+
+// Living lists the Self of every gateway that runs now.
+func (db *DB) Living(r Reader) ([]string, error) { return db.engine.living(r) }

@@ -52,9 +52,11 @@ func (p *postgres) write(ctx context.Context, fn func(*Tx) error) error {
 func (*postgres) claim(ctx context.Context, _ string) (context.Context, func(), error) {
 	return ctx, func() {}, nil
 }
-func (*postgres) broadcast(string, any)       {}
-func (*postgres) scrub(context.Context) error { return nil }
-func (p *postgres) close() error              { return p.pool.Close() }
+func (*postgres) self() string                    { return "" }
+func (*postgres) living(Reader) ([]string, error) { return []string{""}, nil }
+func (*postgres) broadcast(string, any)           {}
+func (*postgres) scrub(context.Context) error     { return nil }
+func (p *postgres) close() error                  { return p.pool.Close() }
 
 type postgresTx struct {
 	ctx context.Context

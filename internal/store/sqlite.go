@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 // transactions that wait, together, so a busy gateway shares its disk syncs.
 type sqlite struct {
 	readers, writers *sql.DB
+	run              string
 
 	queue   sync.Mutex
 	waiting []*request
@@ -41,7 +43,7 @@ func (db *DB) openSQLite(ctx context.Context, path string) error {
 	}
 	_, _ = driver.Fdatasync(true) // as durable as fsync and quicker, where the system has it
 	name := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(10000)"
-	s := &sqlite{statements: map[string]*sql.Stmt{}}
+	s := &sqlite{run: rand.Text(), statements: map[string]*sql.Stmt{}}
 	var err error
 	// A short WAL is soon written over, and syncing that is quicker than syncing a growing file.
 	if s.writers, err = sql.Open("sqlite", name+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"+
@@ -156,6 +158,10 @@ func (s *sqlite) query(query string, args []any) (*sql.Rows, error) {
 }
 
 func (*sqlite) lock(string) error { return nil }
+
+func (s *sqlite) self() string { return s.run }
+
+func (s *sqlite) living(Reader) ([]string, error) { return []string{s.run}, nil }
 
 func (*sqlite) broadcast(string, any) {}
 

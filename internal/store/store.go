@@ -28,6 +28,8 @@ type engine interface {
 	write(ctx context.Context, fn func(*Tx) error) error
 	claim(ctx context.Context, name string) (context.Context, func(), error)
 	broadcast(topic string, payload any)
+	self() string
+	living(r Reader) ([]string, error)
 	scrub(ctx context.Context) error
 	close() error
 }

@@ -8,6 +8,7 @@ CREATE TABLE inbox (
     seq          {serial},
     conversation TEXT NOT NULL,
     user_id      TEXT NOT NULL REFERENCES users ON DELETE CASCADE,
+    device_id    TEXT NOT NULL,
     message      TEXT NOT NULL,
     started      BOOLEAN NOT NULL DEFAULT FALSE,
     stopped      BOOLEAN NOT NULL DEFAULT FALSE
@@ -24,3 +25,11 @@ CREATE TABLE outbox (
     created_at BIGINT NOT NULL
 );
 CREATE INDEX outbox_by_chat ON outbox (channel, chat, seq);
+
+-- Groups that their service gave a new id. They keep the conversation and workspace of the old one.
+CREATE TABLE moved_chats (
+    channel TEXT NOT NULL,
+    chat    TEXT NOT NULL,
+    was     TEXT NOT NULL,
+    PRIMARY KEY (channel, chat)
+) {clustered};
