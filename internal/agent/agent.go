@@ -1,0 +1,217 @@
+// Package agent answers a message: it asks the model, runs the tools that the
+// model calls, and repeats. All of it goes into an append-only log, from which
+// every request is made.
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"claw/internal/action"
+	"claw/internal/chat"
+	"claw/internal/gateway"
+	"claw/internal/meter"
+	"claw/internal/model"
+	"claw/internal/store"
+	"claw/internal/text"
+	"claw/internal/workspace"
+)
+
+// Options are what an Agent is made of.
+type Options struct {
+	DB           *store.DB
+	Actions      *action.Registry
+	Spaces       workspace.Spaces
+	Models       *model.Chain
+	Meter        *meter.Meter
+	StepsPerTurn int
+}
+
+// An Agent runs turns. Its Answer method is the gateway's Handler.
+type Agent struct {
+	Options
+	tools      [chat.Owner + 1]func() *prompt // made at first need, when all actions are there
+	histories  *histories
+	compactors *compactors
+}
+
+// New returns an agent. Close ends its work in the background.
+func New(options Options) *Agent {
+	a := &Agent{Options: options, histories: newHistories(), compactors: newCompactors()}
+	for rank := range a.tools {
+		a.tools[rank] = sync.OnceValue(func() *prompt { return a.toolsFor(chat.Rank(rank)) })
+	}
+	return a
+}
+
+// Close waits for summaries in progress, having cancelled them.
+func (a *Agent) Close() { a.compactors.close() }
+
+// A run is one turn in progress.
+type run struct {
+	*Agent
+	turn    *gateway.Turn
+	history *history
+	prompt  *prompt
+	window  int // of the provider that answers, in tokens
+
+	// What the next commit must store.
+	unsaved   []*Entry
+	unsettled func(*store.Tx) error
+
+	reply       chat.Reply
+	steps       int
+	compactions int
+}
+
+// Answer runs a turn.
+func (a *Agent) Answer(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
+	if turn.Message.Purpose == chat.Note {
+		note := &Entry{Kind: User, At: time.Now(), Detail: Detail{Note: "[" + text.Head(turn.Message.Text, 4000) + "]"}}
+		turn.AtEnd(func(tx *store.Tx) error { return insert(tx, turn.Conversation, turn.Space, note) })
+		return chat.Reply{}, nil
+	}
+	if !turn.Resumed && ctx.Err() != nil {
+		return chat.Reply{}, context.Cause(ctx)
+	}
+	r := &run{Agent: a, turn: turn, window: 8192, reply: chat.Reply{Markdown: true}}
+	if p := a.Models.First(turn.Model); p != nil {
+		r.window = p.Info(ctx).Window
+	}
+	var err error
+	if r.history, err = a.histories.borrow(context.WithoutCancel(ctx), a.DB, turn.Conversation); err != nil {
+		return r.reply, err
+	}
+	r.prompt = a.prompt(turn.User.Rank, turn.Space, turn.Instructions)
+
+	err = r.loop(ctx)
+
+	if err != nil { // the turn may never commit, and the money is spent
+		r.settleNow(ctx)
+	}
+	turn.AtEnd(func(tx *store.Tx) error {
+		defer tx.OnCommit(r.close)
+		return r.save(tx)
+	})
+	return r.reply, err
+}
+
+// loop is the agent: ask the model, run its tools, take in what the user typed meanwhile, repeat.
+func (r *run) loop(ctx context.Context) error {
+	r.begin()
+	var stuck repetition
+	for {
+		if r.steps >= r.StepsPerTurn {
+			return chat.Failed.Because(fmt.Sprintf("I stopped after %d steps, the limit for one turn ([limits].steps_per_turn). Say \"continue\" to go on.", r.steps))
+		}
+		answer, err := r.ask(ctx)
+		if err != nil {
+			return err
+		}
+		if len(answer.Calls) == 0 {
+			if r.reply.Text == "" && !r.turn.Message.Background {
+				r.say("(The model gave no answer.)")
+			}
+			return nil
+		}
+		// A call is on record before it runs.
+		if err := r.commit(ctx, nil); err != nil {
+			return err
+		}
+		results := r.runTools(ctx, answer.Calls)
+		r.add(results)
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if err := stuck.check(answer.Calls, results.Results); err != nil {
+			return err
+		}
+		joined, err := r.turn.Join(ctx)
+		if err != nil {
+			return err
+		}
+		for _, m := range joined {
+			r.add(r.userEntry(m))
+		}
+	}
+}
+
+const interrupted = "Interrupted: Claw stopped while this call was running. It may or may not have taken effect, and it was not run again."
+
+// begin logs the turn's message or, after a crash, picks up where the log ends.
+func (r *run) begin() {
+	if !r.turn.Resumed || !slices.ContainsFunc(r.history.entries, func(e *Entry) bool { return e.Turn == r.turn.ID }) {
+		r.add(r.userEntry(r.turn.Message))
+		return
+	}
+	var open []model.Call
+	for _, e := range r.history.entries {
+		switch {
+		case e.Turn != r.turn.ID:
+		case e.Kind == Assistant:
+			r.steps, open = r.steps+1, e.Calls
+			r.say(e.Text)
+		case e.Kind == Tool:
+			open = nil
+		}
+	}
+	if len(open) > 0 {
+		results := r.entry(Tool)
+		for _, call := range open {
+			results.Results = append(results.Results, model.Result{CallID: call.ID, Text: interrupted, Failed: true})
+		}
+		r.add(results)
+	}
+}
+
+func (r *run) entry(kind Kind) *Entry {
+	return &Entry{Kind: kind, At: time.Now(), Detail: Detail{Turn: r.turn.ID}}
+}
+
+func (r *run) add(e *Entry) {
+	r.history.entries, r.unsaved = append(r.history.entries, e), append(r.unsaved, e)
+}
+
+// commit stores what is unsaved, with another write if there is one.
+func (r *run) commit(ctx context.Context, also func(*store.Tx) error) error {
+	return r.turn.Commit(ctx, func(tx *store.Tx) error {
+		if err := r.save(tx); err != nil || also == nil {
+			return err
+		}
+		return also(tx)
+	})
+}
+
+func (r *run) save(tx *store.Tx) error {
+	for _, e := range r.unsaved {
+		if err := insert(tx, r.turn.Conversation, r.turn.Space, e); err != nil {
+			return err
+		}
+	}
+	tx.OnCommit(func() {
+		for _, e := range r.unsaved {
+			r.history.last = e.ID
+		}
+		r.unsaved, r.unsettled = nil, nil
+	})
+	if r.unsettled == nil {
+		return nil
+	}
+	return r.unsettled(tx)
+}
+
+func (r *run) settleNow(ctx context.Context) {
+	if r.unsettled != nil {
+		r.Meter.Commit(ctx, r.unsettled)
+		r.unsettled = nil
+	}
+}
+
+// close runs once the turn is stored.
+func (r *run) close() {
+	r.compactSoon()
+	r.histories.giveBack(r.history)
+}

@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"claw/internal/action"
+	"claw/internal/chat"
+	"claw/internal/meter"
+	"claw/internal/model"
+	"claw/internal/store"
+)
+
+// maxCompactions bounds those that one turn may wait for.
+const maxCompactions = 12
+
+// replyRoom is the part of a window that a request leaves for the answer.
+func replyRoom(window int) int { return min(meter.MaxReply, window/4) }
+
+// A compaction is the order to replace a conversation's older entries by a summary.
+type compaction struct {
+	conversation, space string
+	bill                meter.Bill
+	model               string
+	room                int  // tokens that the summary and the entries may take together
+	keep                int  // tokens of recent entries to leave as they are
+	urgent              bool // someone waits, so do without a model if need be
+}
+
+func (r *run) compaction() compaction {
+	return newCompaction(r.turn.Conversation, r.turn.Space, r.bill(), r.turn.Model, r.window, r.prompt)
+}
+
+func newCompaction(conversation, space string, bill meter.Bill, provider string, window int, p *prompt) compaction {
+	bill.Purpose = chat.Compaction
+	room := max(256, window-replyRoom(window)-p.size.guess)
+	return compaction{conversation: conversation, space: space, bill: bill, model: provider, room: room, keep: room / 3}
+}
+
+// fit compacts now if the next request would not fit the provider's window, or has just failed to.
+func (r *run) fit(ctx context.Context, p *model.Provider, overflows int) error {
+	r.window = p.Info(ctx).Window
+	c := r.compaction()
+	used := r.history.tokens(r.prompt, p.Origin()).guess - r.prompt.size.guess
+	if overflows == 0 && used <= c.room {
+		return nil
+	}
+	if overflows > 0 { // the window is smaller than it seemed
+		c.room = max(256, min(c.room, used)>>(overflows-1))
+		c.keep = c.room / 3
+	}
+	if r.compactions++; r.compactions > maxCompactions {
+		return chat.Failed.Because(fmt.Sprintf("I stopped, because this turn filled the model's context %d times. Say \"continue\" to go on.", maxCompactions))
+	}
+	if err := r.commit(ctx, nil); err != nil {
+		return err
+	}
+	c.urgent = true
+	if _, err := r.compactors.of(c.conversation).do(ctx, r.Agent, c, r.history.mark); err != nil {
+		return err
+	}
+	return r.reload(ctx)
+}
+
+// compactSoon starts a summary beside the chat, once the window is three quarters full or the last one was made without a model.
+func (r *run) compactSoon() {
+	c, h := r.compaction(), r.history
+	if r.turn.Message.Background || len(h.entries) == 0 {
+		return
+	}
+	last := h.entries[len(h.entries)-1]
+	if h.tokens(r.prompt, last.Origin).guess-r.prompt.size.guess > c.room*3/4 || h.summary != nil && h.summary.Fallback {
+		r.compactors.start(r.Agent, c, h.mark)
+	}
+}
+
+// Compacted reports on /compact.
+type Compacted struct {
+	Before, After int
+	Source        string // "LLM" or "fallback"; empty if there was nothing to compact
+}
+
+// Compact summarises all but the newest turns of a conversation now.
+func (a *Agent) Compact(ctx context.Context, call *action.Call) (result Compacted, err error) {
+	before, err := a.Status(ctx, call)
+	if err != nil {
+		return result, err
+	}
+	c := newCompaction(call.Conversation, call.Space, meter.Bill{User: call.User}, call.User.Model, before.Window, before.prompt)
+	c.keep, c.urgent = min(c.keep, (before.Tokens-before.prompt.size.guess)/4), true
+	own := a.compactors.of(call.Conversation)
+	own.forgive()
+	summary, err := own.do(ctx, a, c, before.mark)
+	if err != nil {
+		return result, err
+	}
+	after, err := a.Status(ctx, call)
+	result = Compacted{Before: before.Tokens, After: after.Tokens}
+	if summary != nil && summary.Fallback {
+		result.Source = "fallback"
+		a.compactors.start(a, c, summary.ID)
+	} else if summary != nil {
+		result.Source = "LLM"
+	}
+	return result, err
+}
+
+// Status is the state of a conversation.
+type Status struct {
+	Messages, Tokens, Window int
+	Compactions              int
+	CanSummarise             bool
+	PendingRetries           int
+
+	prompt *prompt
+	mark   int64
+}
+
+// Status reads the state of the caller's conversation.
+func (a *Agent) Status(ctx context.Context, call *action.Call) (Status, error) {
+	h, err := loadHistory(a.DB.Read(ctx), call.Conversation)
+	if err != nil {
+		return Status{}, err
+	}
+	s := Status{Messages: len(h.entries), prompt: a.prompt(call.User.Rank, call.Space, nil), mark: h.mark}
+	if p := a.Models.First(call.User.Model); p != nil {
+		_, until := p.Health()
+		s.Window, s.CanSummarise = p.Info(ctx).Window, !until.After(time.Now())
+	}
+	if h.last > 0 {
+		s.Tokens = h.tokens(s.prompt, "").guess
+	}
+	// The provider's own count is better, whatever instructions its turn had.
+	if n := len(h.entries) - 1; n >= 0 && h.entries[n].Tokens > 0 && h.entries[n].ID > h.mark {
+		s.Tokens = h.entries[n].Tokens
+	}
+	if a.compactors.failing(call.Conversation) {
+		s.CanSummarise, s.PendingRetries = false, 1
+	} else if h.summary != nil && h.summary.Fallback {
+		s.PendingRetries = 1
+	}
+	if h.mark > 0 {
+		s.Compactions, err = store.One(a.DB.Read(ctx), store.Column[int],
+			`SELECT COUNT(*) FROM log WHERE conversation = $1 AND kind IN ('summary', 'edit') AND kind <> 'edit'`, call.Conversation)
+	}
+	return s, err
+}
