@@ -1,0 +1,123 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"claw/internal/access"
+	"claw/internal/protocol"
+	"claw/internal/store"
+)
+
+// The owner's terminal is a device that needs no pairing.
+const (
+	ConsoleChannel = "cli"
+	ConsoleChat    = "console"
+)
+
+// Kinds of token, and how long they last.
+const (
+	AccessToken  = "access"
+	RefreshToken = "refresh"
+
+	accessLife  = 12 * time.Hour
+	refreshLife = 30 * 24 * time.Hour
+	// refreshGrace lets a second process present the refresh token that the first has just used.
+	refreshGrace = 2 * time.Minute
+)
+
+func unauthorised(err error) error {
+	if errors.Is(err, access.ErrBadToken) || errors.Is(err, store.ErrNotFound) {
+		return Problem(http.StatusUnauthorized, "AUTH_EXPIRED", "Token invalid or expired")
+	}
+	return err
+}
+
+// Authenticate finds out who sent a request. Where it comes from proves nothing.
+func (s *Server) Authenticate(r *http.Request) (Caller, error) {
+	secret := ""
+	if scheme, value, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		secret = strings.TrimSpace(value)
+	} else if r.Header.Get("Upgrade") != "" { // a WebSocket client may be unable to set a header
+		secret = cmp.Or(strings.TrimPrefix(bearerProtocol(r), "bearer."), r.URL.Query().Get("token"))
+	}
+	if secret == "" {
+		return Caller{}, Problem(http.StatusUnauthorized, "AUTH_REQUIRED", "Not authenticated: the token is missing or expired")
+	}
+	token, err := s.directory.Authenticate(r.Context(), AccessToken, secret)
+	if err != nil {
+		return Caller{}, unauthorised(err)
+	}
+	user, err := s.directory.User(r.Context(), token.UserID)
+	return Caller{user, token}, unauthorised(err)
+}
+
+func bearerProtocol(r *http.Request) string {
+	for offered := range strings.SplitSeq(r.Header.Get("Sec-WebSocket-Protocol"), ",") {
+		if offered = strings.TrimSpace(offered); strings.HasPrefix(offered, "bearer.") {
+			return offered
+		}
+	}
+	return ""
+}
+
+// IssueTokens signs a user's device in.
+func (s *Server) IssueTokens(tx *store.Tx, userID, deviceID string) (t protocol.Tokens, err error) {
+	t = protocol.Tokens{UserID: userID, ExpiresIn: int64(accessLife.Seconds()), RefreshExpiresIn: int64(refreshLife.Seconds())}
+	issue := func(kind string, life time.Duration) (string, error) {
+		return s.directory.Issue(tx, access.Token{Kind: kind, UserID: userID, DeviceID: deviceID, Expires: time.Now().Add(life)})
+	}
+	if t.AccessToken, err = issue(AccessToken, accessLife); err == nil {
+		t.RefreshToken, err = issue(RefreshToken, refreshLife)
+	}
+	return t, err
+}
+
+// OwnerTokens signs in whoever has access to the gateway's home.
+func (s *Server) OwnerTokens(ctx context.Context) (tokens protocol.Tokens, err error) {
+	console, err := s.directory.Device(ctx, ConsoleChannel, ConsoleChat)
+	if err != nil {
+		return tokens, err
+	}
+	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		tokens, err = s.IssueTokens(tx, console.UserID, console.ID)
+		return err
+	})
+	return tokens, err
+}
+
+func (s *Server) refresh(w http.ResponseWriter, r *http.Request) error {
+	var body struct {
+		Secret string `json:"refresh_token"`
+	}
+	if err := Decode(w, r, &body); err != nil {
+		return err
+	}
+	tokens, err := s.rotate(r.Context(), body.Secret)
+	if err != nil {
+		return unauthorised(err)
+	}
+	return Respond(w, tokens)
+}
+
+func (s *Server) rotate(ctx context.Context, secret string) (tokens protocol.Tokens, err error) {
+	if subtle.ConstantTimeCompare([]byte(secret), []byte(s.HomeSecret)) == 1 {
+		return s.OwnerTokens(ctx)
+	}
+	old, err := s.directory.Authenticate(ctx, RefreshToken, secret)
+	if err != nil {
+		return tokens, err
+	}
+	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		if tokens, err = s.IssueTokens(tx, old.UserID, old.DeviceID); err != nil {
+			return err
+		}
+		return s.directory.Expire(tx, secret, time.Now().Add(refreshGrace))
+	})
+	return tokens, err
+}

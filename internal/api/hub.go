@@ -1,0 +1,114 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"claw/internal/access"
+	"claw/internal/chat"
+	"claw/internal/gateway"
+)
+
+// A Hub is a channel whose chats are reached by chat sockets.
+type Hub struct {
+	server *Server
+	name   string
+
+	inbox   gateway.Inbox
+	running chan struct{} // closed once inbox is set
+
+	mu      sync.Mutex
+	sockets map[string][]*socket // by chat
+}
+
+func newHub(s *Server, name string) *Hub {
+	h := &Hub{server: s, name: name, running: make(chan struct{}), sockets: map[string][]*socket{}}
+	s.Gateway.Add(h)
+	s.Gateway.OnEvict(func(device access.Device) {
+		h.each(func(s *socket) {
+			if s.caller.Token.DeviceID == device.ID {
+				s.end(errSignedOut)
+			}
+		})
+	})
+	return h
+}
+
+// Name implements gateway.Channel.
+func (h *Hub) Name() string { return h.name }
+
+// Run implements gateway.Channel.
+func (h *Hub) Run(ctx context.Context, in gateway.Inbox) error {
+	h.inbox = in
+	close(h.running)
+	in.Ready()
+	<-ctx.Done()
+	h.each(func(s *socket) { s.end(gateway.ErrShutdown) })
+	return nil
+}
+
+func (h *Hub) each(fn func(*socket)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, sockets := range h.sockets {
+		for _, s := range sockets {
+			fn(s)
+		}
+	}
+}
+
+func (h *Hub) join(s *socket) (leave func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sockets[s.chat] = append(slices.Clip(h.sockets[s.chat]), s)
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.sockets[s.chat] = slices.DeleteFunc(slices.Clone(h.sockets[s.chat]), func(other *socket) bool { return other == s }); len(h.sockets[s.chat]) == 0 {
+			delete(h.sockets, s.chat)
+		}
+	}
+}
+
+func (h *Hub) of(chatID string) []*socket {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.sockets[chatID]
+}
+
+// Holds implements gateway.Host.
+func (h *Hub) Holds(chatID string) bool { return len(h.of(chatID)) > 0 }
+
+// Watch implements gateway.Watcher.
+func (h *Hub) Watch(chatID string, e chat.Event) {
+	for _, s := range h.of(chatID) {
+		s.watch(e)
+	}
+}
+
+// Send implements gateway.Channel. A reply has gone once the client that asked has read it or, if that one is not here, any other.
+func (h *Hub) Send(ctx context.Context, reply chat.Reply) error {
+	var askers, others []*socket
+	for _, s := range h.of(reply.To.Chat) {
+		if s.asked(reply) {
+			askers = append(askers, s)
+		} else if s.follows {
+			others = append(others, s)
+		}
+	}
+	if len(askers)+len(others) == 0 {
+		others = h.of(reply.To.Chat)
+	}
+	var receipts []func() bool
+	for _, s := range slices.Concat(askers, others) {
+		receipts = append(receipts, s.deliver(ctx, reply))
+	}
+	if len(askers) > 0 {
+		receipts = receipts[:len(askers)]
+	}
+	if slices.ContainsFunc(receipts, func(read func() bool) bool { return read() }) {
+		return nil
+	}
+	return gateway.ErrAway
+}

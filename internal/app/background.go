@@ -1,0 +1,5 @@
+package app
+
+import "context"
+
+func (a *App) wireBackground(context.Context) error { return nil }

@@ -1,0 +1,5 @@
+package app
+
+import "context"
+
+func (a *App) wireNetwork(context.Context) error { return nil }

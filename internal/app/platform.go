@@ -1,0 +1,5 @@
+package app
+
+import "context"
+
+func (a *App) wirePlatform(context.Context) error { return nil }

@@ -1,0 +1,25 @@
+package app
+
+import (
+	"context"
+	"strconv"
+
+	"claw/internal/channel/telegram"
+	"claw/internal/chat"
+)
+
+func (a *App) wireTelegram(ctx context.Context) error {
+	cfg := a.Config.Channels.Telegram
+	if !a.Config.Active(telegram.Name) {
+		return nil
+	}
+	ranks := map[string]chat.Rank{}
+	for _, id := range cfg.Members {
+		ranks[strconv.FormatInt(id, 10)] = chat.Member
+	}
+	for _, id := range cfg.Owners {
+		ranks[strconv.FormatInt(id, 10)] = chat.Owner
+	}
+	a.Gateway.Add(telegram.New(cfg))
+	return a.Directory.Vouch(ctx, telegram.Name, ranks)
+}

@@ -1,0 +1,5 @@
+package app
+
+import "context"
+
+func (a *App) wireWhatsApp(context.Context) error { return nil }

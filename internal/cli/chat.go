@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"claw/internal/app"
+	"claw/internal/client"
+	"claw/internal/config"
+	"claw/internal/console"
+	"claw/internal/model/providers"
+)
+
+type chatCommand struct{}
+
+func (chatCommand) Run(e *env) error {
+	if err := os.MkdirAll(e.home, 0o700); err != nil {
+		return err
+	}
+	logs, err := openLog(filepath.Join(e.home, "claw.log"))
+	if err != nil {
+		return err
+	}
+	defer logs.Close()
+	gateway, err := open(e, logs)
+	if errors.Is(err, app.ErrRunning) {
+		return attach(e.ctx, e.home)
+	} else if err != nil {
+		return err
+	}
+	if interactive() && gateway.Chain.First("") == nil {
+		if err := askForKey(e.ctx, gateway); err != nil {
+			return errors.Join(err, gateway.Close())
+		}
+	}
+
+	ctx, stop := context.WithCancel(e.ctx)
+	defer stop()
+	chatted := make(chan error, 1)
+	err = gateway.Run(ctx, func() {
+		if interactive() {
+			gateway.Greet(os.Stdout)
+		}
+		go func() {
+			defer stop()
+			chatted <- attach(ctx, e.home)
+		}()
+	})
+	if err == nil {
+		err = <-chatted
+	}
+	return errors.Join(err, gateway.Close())
+}
+
+// openLog appends to the log of a gateway whose terminal is taken, and starts it anew once it is large.
+func openLog(path string) (*os.File, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > 8<<20 {
+		_ = os.Rename(path, path+".1") // else it grows until the next start
+	}
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
+func interactive() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+
+// attach opens the console of the gateway that has the home.
+func attach(ctx context.Context, home string) error {
+	gateway, err := client.Local(home)
+	for tries := 0; (err != nil || gateway.URL == "") && tries < 100; tries++ { // it is still starting
+		time.Sleep(50 * time.Millisecond)
+		gateway, err = client.Local(home)
+	}
+	if err != nil || gateway.URL == "" {
+		return errors.Join(fmt.Errorf("the gateway on %s does not say where it listens", home), err)
+	}
+	if interactive() {
+		fmt.Printf("Claw %s. /help lists the commands, and exit leaves.\n", app.Version)
+	}
+	return (&console.Console{In: os.Stdin, Out: os.Stdout, Errors: os.Stderr, Interactive: interactive()}).Run(ctx, gateway)
+}
+
+// askForKey asks once for an API key, and keeps the answer.
+func askForKey(ctx context.Context, gateway *app.App) error {
+	if _, err := os.Stat(filepath.Join(gateway.Config.Home, config.SavedName)); err == nil {
+		return nil
+	}
+	fmt.Println("Claw needs a model, and found no API key and no Ollama.")
+	for {
+		fmt.Print("Paste an Anthropic, OpenAI, Gemini or OpenRouter API key, or press Enter to skip: ")
+		key, err := readSecret(ctx)
+		if err != nil {
+			return err
+		} else if key == "" {
+			return config.Save(gateway.Config.Home, nil)
+		}
+		if provider, ok := providers.Guess(key); ok {
+			fmt.Printf("Using %s. The key is kept in %s.\n", provider.Model, filepath.Join(gateway.Config.Home, config.SavedName))
+			return gateway.UseProvider(provider)
+		}
+		fmt.Println("That does not look like a key of theirs. For any other provider, skip this and see docs/models.md.")
+	}
+}
+
+// readSecret reads a line without showing it, and leaves the terminal as it was, also after Ctrl-C.
+func readSecret(ctx context.Context) (string, error) {
+	fd := int(os.Stdin.Fd())
+	before, err := term.MakeRaw(fd)
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(fd, before) //nolint:errcheck // nothing more can be done
+	secret, err := term.NewTerminal(os.Stdin, "").ReadPassword("")
+	if err != nil || ctx.Err() != nil {
+		return "", exitCode(130)
+	}
+	return strings.TrimSpace(secret), nil
+}

@@ -1,0 +1,81 @@
+// Package cli is the claw command.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"claw/internal/app"
+	"claw/internal/config"
+)
+
+type commands struct {
+	Chat    chatCommand    `cmd:"" default:"withargs" help:"Chat on this terminal, starting the gateway if need be (the default)."`
+	Serve   serveCommand   `cmd:"" help:"Run the gateway without a console."`
+	Send    sendCommand    `cmd:"" help:"Send one message and print the events of its answer as NDJSON."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// An env is what every command is given.
+type env struct {
+	ctx  context.Context // ends at SIGINT or SIGTERM
+	home string
+}
+
+// exitCode is the error of a command that has said what went wrong itself.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+// Main runs the command line, and returns its exit code.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := run(ctx, args)
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "claw:", err)
+		return 1
+	}
+	return 0
+}
+
+func run(ctx context.Context, args []string) error {
+	parser, err := kong.New(new(commands), kong.Name("claw"), kong.Description("A self-hosted AI agent gateway."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+	if err != nil {
+		return err
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return fmt.Errorf("%w (see claw --help)", err)
+	}
+	home, err := config.Home()
+	if err != nil {
+		return err
+	}
+	return command.Run(&env{ctx, home})
+}
+
+// emit prints a value as one line of JSON.
+func emit(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	_, err := fmt.Println("claw", app.Version)
+	return err
+}

@@ -1,0 +1,71 @@
+package client
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"claw/internal/disk"
+	"claw/internal/protocol"
+	"claw/internal/text"
+)
+
+// Credentials is the content of credentials.json.
+type Credentials struct {
+	SchemaVersion    int       `json:"schema_version"`
+	Provider         string    `json:"provider"`
+	AccessToken      string    `json:"access_token"`
+	RefreshToken     string    `json:"refresh_token"`
+	ExpiresAt        time.Time `json:"expires_at,omitzero"`
+	RefreshExpiresAt time.Time `json:"refresh_expires_at,omitzero"`
+	UserID           string    `json:"user_id,omitempty"`
+	LoggedInAt       time.Time `json:"logged_in_at,omitzero"`
+	APIURL           string    `json:"api_url,omitempty"`
+}
+
+// LocalProvider is the Provider of credentials that access to the gateway's home proved.
+const LocalProvider = "local"
+
+// NewCredentials records a login at a gateway.
+func NewCredentials(provider, apiURL string, t protocol.Tokens) Credentials {
+	c := Credentials{SchemaVersion: 2, Provider: provider, APIURL: apiURL, LoggedInAt: time.Now().UTC().Truncate(time.Second)}
+	c.renew(t)
+	return c
+}
+
+func (c *Credentials) renew(t protocol.Tokens) {
+	now := time.Now().UTC().Truncate(time.Second)
+	c.AccessToken, c.RefreshToken, c.UserID = t.AccessToken, t.RefreshToken, t.UserID
+	c.ExpiresAt = now.Add(time.Duration(t.ExpiresIn) * time.Second)
+	c.RefreshExpiresAt = now.Add(time.Duration(t.RefreshExpiresIn) * time.Second)
+}
+
+// CredentialsPath is where a home keeps its credentials.
+func CredentialsPath(home string) string { return filepath.Join(home, "credentials.json") }
+
+// Save writes the credentials into a home, readable by this account alone.
+func (c Credentials) Save(home string) error {
+	content, err := json.MarshalIndent(c, "", "  ")
+	if err != nil {
+		return err
+	}
+	return disk.WriteFile(CredentialsPath(home), append(content, '\n'))
+}
+
+// readJSON leaves into as it is if there is no file.
+func readJSON(path string, into any) error {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := json.Unmarshal([]byte(text.Decode(content)), into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
