@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
+	"time"
 
 	"claw/internal/chat"
 	"claw/internal/text"
@@ -35,40 +37,54 @@ func (p *Provider) Embed(ctx context.Context, texts []string, query bool) ([][]f
 	if !ok {
 		return nil, chat.Usage{}, p.cannot("embeddings")
 	}
-	var total chat.Usage
-	vectors := make([][]float32, 0, len(texts))
-	for limit := embedBytes; len(vectors) < len(texts); {
-		batch := p.embedInputs(texts[len(vectors):min(len(vectors)+embedBatch, len(texts))], query, limit)
-		var got [][]float32
-		err := p.try(func(*Provider) error {
-			var usage chat.Usage
-			var err error
-			got, usage, err = embedder.Embed(ctx, batch, query)
-			total = total.Plus(usage)
-			return p.own(err)
-		})
-		if ClassOf(err) == Overflow && limit > 64 { // a small model: read less of each text
-			limit /= 2
-			continue
-		}
-		if err != nil {
-			return nil, total, err
-		}
-		vectors, limit = append(vectors, got...), embedBytes
-		for _, vector := range got {
-			ok = ok && len(vector) == len(vectors[0]) && normalise(vector)
-		}
-		if !ok || len(got) != len(batch) {
-			return nil, total, p.own(&Error{Class: BadRequest, Message: "the answer does not hold one usable vector for each text", Hint: "is it an embedding model?"})
+	if time.Now().Before(p.lastFault().held) {
+		return nil, chat.Usage{}, exhausted([]*Provider{p}, nil)
+	}
+	e := embedding{provider: p, embedder: embedder, query: query}
+	for batch := range slices.Chunk(texts, embedBatch) {
+		if err := p.try(func(*Provider) error { return p.own(e.add(ctx, batch, embedBytes)) }); err != nil {
+			return nil, e.usage, err
 		}
 	}
-	return vectors, total, nil
+	return e.vectors, e.usage, nil
 }
 
-func (p *Provider) embedInputs(texts []string, query bool, limit int) []string {
+// An embedding is a call of Embed under way.
+type embedding struct {
+	provider *Provider
+	embedder Embedder
+	query    bool
+	vectors  [][]float32
+	usage    chat.Usage
+}
+
+// add embeds the first limit bytes of each text, and less of one that is too long for a small model.
+func (e *embedding) add(ctx context.Context, texts []string, limit int) error {
+	got, usage, err := e.embedder.Embed(ctx, e.inputs(texts, limit), e.query)
+	e.usage = e.usage.Plus(usage)
+	switch overflow := ClassOf(err) == Overflow; {
+	case overflow && len(texts) > 1:
+		if err := e.add(ctx, texts[:len(texts)/2], limit); err != nil {
+			return err
+		}
+		return e.add(ctx, texts[len(texts)/2:], limit)
+	case overflow && limit > 64:
+		return e.add(ctx, texts, min(limit, len(texts[0]))/2)
+	case err != nil:
+		return err
+	}
+	e.vectors = append(e.vectors, got...)
+	unusable := func(vector []float32) bool { return len(vector) != len(e.vectors[0]) || !normalise(vector) }
+	if len(got) != len(texts) || slices.ContainsFunc(got, unusable) {
+		return &Error{Class: BadRequest, Message: "the answer does not hold one usable vector for each text", Hint: "is it an embedding model?"}
+	}
+	return nil
+}
+
+func (e *embedding) inputs(texts []string, limit int) []string {
 	prefix := ""
-	switch nomic := strings.Contains(p.ID, "nomic-embed"); {
-	case nomic && query:
+	switch nomic := strings.Contains(e.provider.ID, "nomic-embed"); {
+	case nomic && e.query:
 		prefix = "search_query: "
 	case nomic:
 		prefix = "search_document: "

@@ -187,7 +187,7 @@ func (x *exchange) readCache() error {
 			}
 		}
 	}
-	x.Request.Usage = chat.Usage{Input: x.prefix().tokens - cached, CacheRead: hit.tokens, CacheWrite: cached - hit.tokens}
+	x.Usage = chat.Usage{Input: x.prefix().tokens - cached, CacheRead: hit.tokens, CacheWrite: cached - hit.tokens}
 	return nil
 }
 
@@ -199,7 +199,7 @@ func (x *exchange) writeCache() {
 		clear(x.server.cache)
 	}
 	for _, p := range x.prefixes {
-		if p.marked && p.tokens >= minCached || p.tokens == x.Request.Usage.CacheRead {
+		if p.marked && p.tokens >= minCached || p.tokens == x.Usage.CacheRead {
 			x.server.cache[p.hash] = time.Now()
 		}
 	}

@@ -38,7 +38,7 @@ func (x *exchange) prepare() {
 		size += len(call.Name) + len(call.Args)
 	}
 	if r.Usage == (chat.Usage{}) {
-		r.Usage = x.Request.Usage
+		r.Usage = x.Usage
 		r.Usage.Output = min(max(tokens(size), 1), x.MaxTokens)
 	}
 	x.w.Header().Set("Content-Type", "text/event-stream")

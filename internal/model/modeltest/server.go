@@ -166,10 +166,10 @@ func (s *Server) serve(name string, a api) http.HandlerFunc {
 			s.reject(w, name, a, err)
 			return
 		}
-		if x.Request.Usage.Prompt() == 0 {
-			x.Request.Usage.Input = x.size()
+		if x.Usage.Prompt() == 0 {
+			x.Usage.Input = x.size()
 		}
-		if size := x.Request.Usage.Prompt(); size > x.window {
+		if size := x.Usage.Prompt(); size > x.window {
 			s.locked(func() { s.overflows++ })
 			writeJSON(w, http.StatusBadRequest, a.failure(http.StatusBadRequest, a.overflow(size, x.window)))
 			return

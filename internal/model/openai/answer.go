@@ -21,13 +21,13 @@ type chunk struct {
 }
 
 type delta struct {
-	Content          content           `json:"content"`
-	Refusal          string            `json:"refusal"`
-	ReasoningContent string            `json:"reasoning_content"`
-	Reasoning        string            `json:"reasoning"`
-	ReasoningText    string            `json:"reasoning_text"`
-	ReasoningDetails []json.RawMessage `json:"reasoning_details"`
-	Calls            []callDelta       `json:"tool_calls"`
+	Content          content     `json:"content"`
+	Refusal          string      `json:"refusal"`
+	ReasoningContent string      `json:"reasoning_content"`
+	Reasoning        string      `json:"reasoning"`
+	ReasoningText    string      `json:"reasoning_text"`
+	ReasoningDetails []object    `json:"reasoning_details"`
+	Calls            []callDelta `json:"tool_calls"`
 }
 
 // content is a string, or as Mistral may send it, a list of parts.
@@ -71,7 +71,7 @@ type answer struct {
 	calls        []partialCall
 	reasoningKey string
 	reasoning    []byte
-	details      []json.RawMessage
+	details      []detail
 	finish       string
 	usage        chat.Usage
 }
@@ -117,7 +117,9 @@ func (a *answer) count(u *usage) {
 }
 
 func (a *answer) reason(d *delta) {
-	a.details = append(a.details, d.ReasoningDetails...)
+	for _, piece := range d.ReasoningDetails {
+		a.addDetail(piece)
+	}
 	switch {
 	case d.ReasoningContent != "":
 		a.reasoningKey = "reasoning_content"
@@ -127,6 +129,34 @@ func (a *answer) reason(d *delta) {
 		a.reasoningKey = "reasoning_text"
 	}
 	a.reasoning = append(a.reasoning, cmp.Or(d.ReasoningContent, d.Reasoning, d.ReasoningText)...)
+}
+
+// A detail is one block of OpenRouter's reasoning. Its signature covers its whole text, which streams in pieces.
+type detail struct {
+	fields object
+	text   []byte
+}
+
+func (a *answer) addDetail(piece object) {
+	const streamed = "reasoning.text"
+	if n := len(a.details); n == 0 || piece["type"] != streamed || a.details[n-1].fields["type"] != streamed || a.details[n-1].fields["signature"] != nil {
+		a.details = append(a.details, detail{fields: object{}})
+	}
+	last := &a.details[len(a.details)-1]
+	for name, value := range piece {
+		if text, ok := value.(string); ok && name == "text" {
+			last.text = append(last.text, text...)
+		} else if value != nil && value != "" {
+			last.fields[name] = value
+		}
+	}
+}
+
+func (d detail) MarshalJSON() ([]byte, error) {
+	if len(d.text) > 0 {
+		d.fields["text"] = string(d.text)
+	}
+	return json.Marshal(d.fields)
 }
 
 // extend adds a piece to the call that it belongs to.

@@ -9,6 +9,7 @@ import (
 	"net/http/httptrace"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -206,6 +207,43 @@ func TestAnthropicReadsNineTenthsOfALongConversationFromItsCache(t *testing.T) {
 	}
 }
 
+func TestTheAnthropicStandInCachesOnlyByTheDocumentedRules(t *testing.T) {
+	_, p := standIn(t, "anthropic")
+	long := user(strings.Repeat("word ", 1000))
+	for _, c := range []struct {
+		name          string
+		log           []*model.Message
+		read, written bool
+	}{
+		{"under the minimum", []*model.Message{user("short")}, false, false},
+		{"first sight", []*model.Message{long}, false, true},
+		{"repeated", []*model.Message{long}, true, false},
+		{"changed start", []*model.Message{user("x"), long}, false, true},
+		{"past the look-back", append([]*model.Message{long}, slices.Repeat([]*model.Message{user("a")}, 20)...), false, true},
+		{"within the look-back", append([]*model.Message{long}, slices.Repeat([]*model.Message{user("b")}, 19)...), true, true},
+	} {
+		resp, _, err := ask(t, p, c.log...)
+		if must(t, err); resp.Usage.CacheRead > 0 != c.read || resp.Usage.CacheWrite > 0 != c.written {
+			t.Errorf("%s: %+v", c.name, resp.Usage)
+		}
+	}
+}
+
+func TestOneLogServesManyCallsAndProvidersAtOnce(t *testing.T) {
+	s := modeltest.New(t, modeltest.Script(chatty), modeltest.Forget())
+	all := everyProvider(t, s)
+	log := converse(t, all[0], 3)
+	var calls sync.WaitGroup
+	for i := range 64 {
+		calls.Go(func() {
+			if _, _, err := ask(t, all[i%len(all)], log...); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	calls.Wait()
+}
+
 func TestImagesReachAModelThatSeesAndLeaveANoteForOneThatCannot(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		s, p := standIn(t, api)
@@ -292,7 +330,7 @@ func TestOllamaChatsWithAModelThatTakesNoTools(t *testing.T) {
 }
 
 func TestEmbedReturnsAUnitVectorForEachTextInOrder(t *testing.T) {
-	texts := []string{"", strings.Repeat("long ", 10_000)}
+	texts := []string{"", strings.Repeat("long ", 10_000), strings.Repeat(" ", 2020) + "whole"}
 	for i := range 150 {
 		texts = append(texts, fmt.Sprint("word", i))
 	}

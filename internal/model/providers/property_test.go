@@ -69,6 +69,27 @@ func TestAnyLogCutAnywhereIsAcceptedByEveryAPI(t *testing.T) {
 	})
 }
 
+// Without this, the properties could hold for the wrong reason.
+func TestTheStandInRejectsLogsThatWereNotRepaired(t *testing.T) {
+	call := &model.Message{Role: model.Assistant, Calls: []model.Call{{ID: "a", Name: "read"}}}
+	answer := &model.Message{Role: model.ToolRole, Results: []model.Result{{CallID: "a", Name: "read", Text: "x"}}}
+	said := &model.Message{Role: model.Assistant, Text: "hello"}
+	large := &model.Message{Role: model.User, Images: []model.Image{{MIME: pixel.MIME, Data: slices.Concat(pixel.Data, make([]byte, 4<<20))}}}
+	eachAPI(t, func(t *testing.T, api string) {
+		s := modeltest.New(t)
+		adapter := chainOf(t, s.Config("main", api)).Get("main").Model
+		for name, log := range map[string][]*model.Message{
+			"no result": {user("a"), call, user("b")}, "no call": {user("a"), said, answer}, "same id": {user("a"), call, answer, call, answer},
+			"empty": {user(" ")}, "prefill": {user("a"), said}, "large image": {large},
+		} {
+			before := len(s.Rejected())
+			if _, err := adapter.Stream(t.Context(), request(log...), func(string) {}); model.ClassOf(err) != model.BadRequest || len(s.Rejected()) != before+1 {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	})
+}
+
 func TestTheProviderMayChangeBetweenAnyTwoSteps(t *testing.T) {
 	var next atomic.Pointer[modeltest.Reply]
 	all := everyProvider(t, modeltest.New(t, modeltest.Forget(), modeltest.Script(func(modeltest.Request) modeltest.Reply { return *next.Load() })))

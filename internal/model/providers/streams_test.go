@@ -137,6 +137,24 @@ func TestErrorsAreClassedInEachServicesOwnWords(t *testing.T) {
 	}
 }
 
+func TestOpenRoutersReasoningGoesBackInWholeBlocks(t *testing.T) {
+	var last []byte
+	p := raw(t, "openai", "m", func(body []byte) (int, string) {
+		last = body
+		return 200, deltas(
+			`{"reasoning":"a","reasoning_details":[{"type":"reasoning.text","text":"a","signature":""}]}`,
+			`{"reasoning_details":[{"type":"reasoning.text","text":"b"},{"type":"reasoning.text","signature":"s"},{"type":"reasoning.encrypted","data":"d"}]}`,
+			`{"tool_calls":[{"id":"1","function":{"name":"read"}}]}`)
+	})
+	resp, _, err := ask(t, p, user("hi"))
+	must(t, err)
+	_, _, err = ask(t, p, user("hi"), resp.Message)
+	want := `"reasoning_details":[{"signature":"s","text":"ab","type":"reasoning.text"},{"data":"d","type":"reasoning.encrypted"}]`
+	if must(t, err); !bytes.Contains(last, []byte(want)) {
+		t.Errorf("%s", last)
+	}
+}
+
 // BenchmarkRequest is the client's cost of one more turn, with the server's own small share.
 func BenchmarkRequest(b *testing.B) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
