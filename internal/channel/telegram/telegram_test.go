@@ -144,6 +144,7 @@ func TestWhatIsHandedIn(t *testing.T) {
 		{"forwarded mention", group, object{"text": mention + " hi", "forward_origin": object{}}, ""},
 		{"reply thread", group, object{"text": "why?", "message_thread_id": 1, "reply_to_message": fromBot}, "-100|why?|It is 12."},
 		{"about a document", group, object{"text": mention + " sum up", "reply_to_message": object{"from": telegramtest.User(bob), "document": object{"file_id": "d", "file_name": "a.pdf"}}}, "-100|sum up|a.pdf  d false"},
+		{"about a voice note", group, object{"text": mention + " well?", "reply_to_message": object{"from": telegramtest.User(bob), "voice": object{"file_id": "v"}}}, "-100|well?\n[about this voice note from User 8]|voice-0.ogg audio/ogg v true"},
 		{"chatter in the bot's topic", group, object{"text": "hi", "is_topic_message": true, "message_thread_id": 7, "reply_to_message": object{"from": telegramtest.Bot(), "forum_topic_created": object{}}}, ""},
 		{"anonymous admin", group, object{"text": "/clear", "sender_chat": telegramtest.Chat(group)}, ""},
 		{"another bot", group, object{"text": "/clear", "from": object{"id": 9, "is_bot": true}}, ""},

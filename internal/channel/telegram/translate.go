@@ -77,6 +77,9 @@ func (c *Channel) read(ctx context.Context, id string, b bundle) (message chat.M
 		message.Quote = original.words()
 		if message.Files == nil && original.From.ID != c.botID {
 			message.Files = original.files()
+			if len(message.Files) > 0 && message.Files[0].Voice { // its transcript will follow, and is not the speaker's
+				message.Text += "\n[about this voice note from " + original.From.name() + "]"
+			}
 		}
 	}
 	message.Quote = cmp.Or(first.Quote.Text, message.Quote)
