@@ -44,6 +44,7 @@ type Gateway struct {
 	handler   Handler
 	channels  []*link
 	admission *admission
+	presence  *presence
 
 	stops   store.Topic[Selection]
 	evicted store.Topic[access.Device]
@@ -77,6 +78,7 @@ func New(options Options, handler Handler) *Gateway {
 		lanes:   map[string]*lane{}, runs: map[*run]struct{}{}, couriers: newCouriers(),
 	}
 	g.work, g.abandon = context.WithCancelCause(context.Background())
+	g.presence = newPresence(g)
 	g.stops.Subscribe(g.cancel)
 	g.posted.Subscribe(func(d delivery) { g.dispatch(d.To, func(c *courier) { c.stored = true }) })
 	g.relayed.Subscribe(func(r relay) { g.show(r) })
@@ -109,6 +111,7 @@ func (g *Gateway) Run(ctx context.Context, started func()) {
 	}
 	gaps := make(chan struct{}, 1)
 	defer g.DB.OnGap(func() { signal(gaps) })()
+	g.presence.ask()
 	g.sweep()
 	started()
 
@@ -119,6 +122,7 @@ func (g *Gateway) Run(ctx context.Context, started func()) {
 		case <-ctx.Done():
 		case <-gaps:
 			g.cancelStopped()
+			g.presence.ask()
 			g.sweep()
 		case <-daily.C:
 			g.prune()

@@ -145,7 +145,11 @@ func (l *link) sweep() {
 
 // Resume implements Inbox.
 func (l *link) Resume(chatID string) {
-	l.g.dispatch(chat.Address{Channel: l.name, Chat: chatID}, func(c *courier) {
+	to := chat.Address{Channel: l.name, Chat: chatID}
+	if l.host != nil && l.host.Holds(chatID) {
+		l.g.presence.arrive(to)
+	}
+	l.g.dispatch(to, func(c *courier) {
 		c.stored = true
 		signal(c.retry)
 	})

@@ -64,7 +64,7 @@ func (g *Gateway) Push(tx *store.Tx, userID string, reply chat.Reply) error {
 
 func (g *Gateway) pushable(to chat.Address) bool {
 	l := g.link(to.Channel)
-	return l != nil && to.Chat != "" && (l.host == nil || l.host.Holds(to.Chat))
+	return l != nil && to.Chat != "" && (l.host == nil || l.host.Holds(to.Chat) || g.presence.elsewhere(to))
 }
 
 // Announce posts a reply to every private chat of a user, or of everyone for "", except those on one channel.

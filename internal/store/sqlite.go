@@ -19,6 +19,7 @@ import (
 // transactions that wait, together, so a busy gateway shares its disk syncs.
 type sqlite struct {
 	readers, writers *sql.DB
+	queries          sync.Map // text → *sql.Stmt on readers
 	run              string
 
 	queue   sync.Mutex
@@ -58,7 +59,7 @@ func (db *DB) openSQLite(ctx context.Context, path string) error {
 	if s.conn, err = s.writers.Conn(ctx); err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", path, err), s.readers.Close(), s.writers.Close())
 	}
-	db.engine, db.pool = s, s.readers
+	db.engine = s
 	if err := db.migrate(ctx); err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
 	}
@@ -112,17 +113,17 @@ func (s *sqlite) commitWaiting() {
 
 // commit runs the requests in one transaction, all or none.
 func (s *sqlite) commit(batch []*request) bool {
-	_, err := s.exec("BEGIN IMMEDIATE", nil)
+	err := s.exec("BEGIN IMMEDIATE", nil)
 	for _, r := range batch {
 		if err == nil {
 			err = r.tx.run(r.fn)
 		}
 	}
 	if err == nil {
-		_, err = s.exec("COMMIT", nil)
+		err = s.exec("COMMIT", nil)
 	}
 	if err != nil {
-		_, _ = s.exec("ROLLBACK", nil) // fails where SQLite has already rolled back
+		_ = s.exec("ROLLBACK", nil) // fails where SQLite has already rolled back
 	}
 	for _, r := range batch {
 		r.err = err
@@ -141,15 +142,41 @@ func (s *sqlite) prepare(query string) (*sql.Stmt, error) {
 	return statement, err
 }
 
-func (s *sqlite) exec(query string, args []any) (sql.Result, error) {
-	statement, err := s.prepare(query)
-	if err != nil {
-		return nil, err
-	}
-	return statement.ExecContext(context.Background(), args...)
+func (s *sqlite) exec(query string, args []any) error {
+	_, err := s.change(query, args)
+	return err
 }
 
-func (s *sqlite) query(query string, args []any) (*sql.Rows, error) {
+func (s *sqlite) change(query string, args []any) (int64, error) {
+	statement, err := s.prepare(query)
+	if err != nil {
+		return 0, err
+	}
+	result, err := statement.ExecContext(context.Background(), args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func (s *sqlite) read(ctx context.Context, query string, args []any) (rows, error) {
+	kept, ok := s.queries.Load(query)
+	if !ok {
+		statement, err := s.readers.PrepareContext(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if kept, ok = s.queries.LoadOrStore(query, statement); ok {
+			_ = statement.Close() // another reader was first
+		}
+	}
+	// Watching for cancellation would cost two goroutines, more than a local query does.
+	return kept.(*sql.Stmt).QueryContext(context.Background(), args...)
+}
+
+func (*sqlite) roundTrips() int64 { return 0 }
+
+func (s *sqlite) query(query string, args []any) (rows, error) {
 	statement, err := s.prepare(query)
 	if err != nil {
 		return nil, err

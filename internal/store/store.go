@@ -9,23 +9,21 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"sync"
 )
 
 // DB is an open database.
 type DB struct {
-	engine     engine
-	pool       *sql.DB
-	statements sync.Map // query → *sql.Stmt on pool
-	bus        bus
+	engine engine
+	bus    bus
 }
 
 // An engine is what differs between the two databases.
 type engine interface {
 	dialect() dialect
+	read(ctx context.Context, query string, args []any) (rows, error)
 	write(ctx context.Context, fn func(*Tx) error) error
+	roundTrips() int64
 	claim(ctx context.Context, name string) (context.Context, func(), error)
 	broadcast(topic string, payload any)
 	self() string
@@ -74,6 +72,9 @@ func (db *DB) Exec(ctx context.Context, query string, args ...any) (changed int6
 	return changed, err
 }
 
+// RoundTrips counts the times that this gateway has waited for PostgreSQL, apart from its pulse.
+func (db *DB) RoundTrips() int64 { return db.engine.roundTrips() }
+
 // Scrub removes from the database's files what earlier transactions deleted.
 func (db *DB) Scrub(ctx context.Context) error { return db.engine.scrub(ctx) }
 
@@ -83,7 +84,14 @@ func (db *DB) Read(ctx context.Context) Reader { return reader{db, ctx} }
 // A Reader runs queries: a Tx, or what DB.Read returns. Use it through One, All and Each.
 // Query texts are prepared once and kept, so they must not contain values.
 type Reader interface {
-	query(query string, args []any) (*sql.Rows, error)
+	query(query string, args []any) (rows, error)
+}
+
+type rows interface {
+	Next() bool
+	Scan(dest ...any) error
+	Err() error
+	Close() error
 }
 
 type reader struct {
@@ -91,25 +99,11 @@ type reader struct {
 	ctx context.Context
 }
 
-func (r reader) query(query string, args []any) (*sql.Rows, error) {
-	if r.db.Postgres() { // its driver keeps prepared statements itself
-		return r.db.pool.QueryContext(r.ctx, query, args...)
-	}
+func (r reader) query(query string, args []any) (rows, error) {
 	if err := context.Cause(r.ctx); err != nil {
 		return nil, err
 	}
-	kept, ok := r.db.statements.Load(query)
-	if !ok {
-		statement, err := r.db.pool.PrepareContext(r.ctx, query)
-		if err != nil {
-			return nil, err
-		}
-		if kept, ok = r.db.statements.LoadOrStore(query, statement); ok {
-			_ = statement.Close() // another reader was first
-		}
-	}
-	// Watching for cancellation would cost two goroutines, more than a local query does.
-	return kept.(*sql.Stmt).QueryContext(context.Background(), args...)
+	return r.db.engine.read(r.ctx, query, args)
 }
 
 // Each calls fn with a scanner for each row of a query.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"database/sql"
 	"fmt"
 	"runtime/debug"
 )
@@ -15,24 +14,16 @@ type Tx struct {
 // A connection runs the statements of a transaction.
 type connection interface {
 	Reader
-	exec(query string, args []any) (sql.Result, error)
+	exec(query string, args []any) error
+	change(query string, args []any) (int64, error)
 	lock(name string) error
 }
 
-// Exec runs a statement.
-func (tx *Tx) Exec(query string, args ...any) error {
-	_, err := tx.conn.exec(query, args)
-	return err
-}
+// Exec runs a statement. On PostgreSQL it travels with the next one that is waited for, which then reports its error.
+func (tx *Tx) Exec(query string, args ...any) error { return tx.conn.exec(query, args) }
 
 // Change runs a statement and returns the number of rows that it changed.
-func (tx *Tx) Change(query string, args ...any) (int64, error) {
-	result, err := tx.conn.exec(query, args)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
-}
+func (tx *Tx) Change(query string, args ...any) (int64, error) { return tx.conn.change(query, args) }
 
 // Lock makes transactions that lock the same name run one after another.
 // Take it before reading something to decide what to write.
@@ -41,7 +32,7 @@ func (tx *Tx) Lock(name string) error { return tx.conn.lock(name) }
 // OnCommit runs fn once the transaction is durable, before Write returns.
 func (tx *Tx) OnCommit(fn func()) { tx.committed = append(tx.committed, fn) }
 
-func (tx *Tx) query(query string, args []any) (*sql.Rows, error) { return tx.conn.query(query, args) }
+func (tx *Tx) query(query string, args []any) (rows, error) { return tx.conn.query(query, args) }
 
 // run turns a panic into an error, so that one caller's bug cannot hold the writer for ever.
 func (tx *Tx) run(fn func(*Tx) error) (err error) {

@@ -2,13 +2,15 @@
 package storetest
 
 import (
+	"context"
 	"crypto/rand"
-	"database/sql"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"claw/internal/store"
 )
@@ -48,21 +50,19 @@ func PostgresURL(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	admin, err := sql.Open("pgx", server)
-	if err != nil {
-		t.Fatal(err)
-	}
-	admin.SetMaxIdleConns(0)
-	name := "claw_" + strings.ToLower(rand.Text())
-	if _, err := admin.Exec("CREATE DATABASE " + name); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if _, err := admin.Exec("DROP DATABASE " + name + " WITH (FORCE)"); err != nil {
-			t.Error(err)
+	run := func(statement string) {
+		admin, err := pgx.Connect(context.Background(), server)
+		if err == nil {
+			defer admin.Close(context.Background())
+			_, err = admin.Exec(context.Background(), statement)
 		}
-		_ = admin.Close()
-	})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	name := "claw_" + strings.ToLower(rand.Text())
+	run("CREATE DATABASE " + name)
+	t.Cleanup(func() { run("DROP DATABASE " + name + " WITH (FORCE)") })
 	address.Path = name
 	return address.String()
 }
