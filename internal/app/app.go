@@ -61,6 +61,7 @@ type App struct {
 	Basics    *basics.Commands
 	Models    *models.Feature
 
+	restart  context.CancelCauseFunc
 	listener net.Listener
 	services []func(context.Context)
 	closers  []func() error
@@ -184,11 +185,12 @@ func (a *App) checkNames(context.Context) error {
 	return nil
 }
 
-// Run serves until ctx ends, and calls ready once the gateway takes messages.
-func (a *App) Run(ctx context.Context, ready func()) error {
+func (a *App) serve(ctx context.Context, ready func()) error {
 	if err := a.announce(ctx); err != nil {
 		return err
 	}
+	ctx, a.restart = context.WithCancelCause(ctx)
+	defer a.restart(nil)
 	defer os.Remove(a.beaconPath()) //nolint:errcheck // a stale beacon holds a dead secret
 
 	requests, endRequests := context.WithCancel(context.Background())
@@ -211,5 +213,32 @@ func (a *App) Run(ctx context.Context, ready func()) error {
 	a.Agent.Close()
 	err := server.Close()
 	running.Wait()
+	if errors.Is(context.Cause(ctx), errRestart) {
+		return cmp.Or(err, errRestart)
+	}
 	return err
+}
+
+var errRestart = errors.New("restart")
+
+// Restart stops the gateway cleanly and opens it again, to take up what set-up has saved.
+// It waits a moment, so that the request which asked for it gets its answer.
+func (a *App) Restart() { time.AfterFunc(100*time.Millisecond, func() { a.restart(errRestart) }) }
+
+// Serve runs the gateway, and each that follows it after a Restart, until ctx ends.
+// It closes them, and calls ready each time one takes messages.
+func (a *App) Serve(ctx context.Context, ready func(*App)) error {
+	for {
+		err := a.serve(ctx, func() { ready(a) })
+		if closing := a.Close(); !errors.Is(err, errRestart) || closing != nil {
+			return errors.Join(err, closing)
+		}
+		cfg, err := config.Load(a.Config.Home)
+		if err == nil {
+			a, err = Open(ctx, cfg)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }

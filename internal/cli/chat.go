@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/term"
@@ -43,20 +44,23 @@ func (chatCommand) Run(e *env) error {
 
 	ctx, stop := context.WithCancel(e.ctx)
 	defer stop()
-	chatted := make(chan error, 1)
-	err = gateway.Run(ctx, func() {
-		if interactive() {
-			gateway.Greet(os.Stdout)
-		}
-		go func() {
-			defer stop()
-			chatted <- attach(ctx, e.home)
-		}()
+	var chatting sync.WaitGroup
+	var once sync.Once
+	var chatErr error
+	err = gateway.Serve(ctx, func(gateway *app.App) {
+		once.Do(func() {
+			if interactive() {
+				gateway.Greet(os.Stdout)
+			}
+			chatting.Go(func() {
+				defer stop()
+				chatErr = attach(ctx, e.home)
+			})
+		})
 	})
-	if err == nil {
-		err = <-chatted
-	}
-	return errors.Join(err, gateway.Close())
+	stop()
+	chatting.Wait()
+	return errors.Join(err, chatErr)
 }
 
 // openLog appends to the log of a gateway whose terminal is taken, and starts it anew once it is large.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -18,12 +17,11 @@ func (serveCommand) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	err = gateway.Run(e.ctx, func() {
+	defer slog.Info("Claw has stopped")
+	return gateway.Serve(e.ctx, func(gateway *app.App) {
 		slog.Info("Claw is running", "version", app.Version, "url", gateway.URL, "channels", strings.Join(gateway.Config.Channels.Active, ","))
 		gateway.Greet(os.Stderr)
 	})
-	slog.Info("Claw has stopped")
-	return errors.Join(err, gateway.Close())
 }
 
 // open makes the home's gateway, which logs to logs.

@@ -53,7 +53,7 @@ func (in *intake) take(ctx context.Context, m chat.Message) error {
 	case len(m.Text) > chat.MaxText:
 		err = chat.Refused.Because(fmt.Sprintf("This message is larger than %d KiB, so it was not taken. Send it as a file.", chat.MaxText>>10))
 	case command != nil:
-		err = command.Check(call)
+		err = cmp.Or(command.Check(call), stale(call.Message, command))
 	case strings.TrimSpace(call.Message.Text) == "" && len(m.Files) == 0:
 		err = chat.Refused.Because("The message is empty.")
 	default:
@@ -86,6 +86,15 @@ func (in *intake) take(ctx context.Context, m chat.Message) error {
 		return err
 	})
 	return nil
+}
+
+// stale refuses a command that waited long at its service, as while Claw was down, unless it only reads or stops.
+func stale(m chat.Message, command *action.Invocation) error {
+	age := time.Since(m.At)
+	if age < 10*time.Minute || command.Mode == action.Instant && !command.Private {
+		return nil
+	}
+	return chat.Refused.Because(fmt.Sprintf("/%s was sent %s ago, so it was not run. Send it again if you still want it.", command.Name, age.Round(time.Minute)))
 }
 
 func (in *intake) commit(ctx context.Context) error {
