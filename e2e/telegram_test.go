@@ -286,3 +286,12 @@ func TestTelegramTroubleIsToldToTheOwnerWithoutTheToken(t *testing.T) {
 	_, secret, _ := strings.Cut(telegramtest.Token, ":")
 	rig.Lacks(t, notice+status+b.gateway.Log.String(), secret)
 }
+
+func TestTelegramAnswersAnOldMessageButRunsNoOldCommand(t *testing.T) {
+	b := startTelegram(t, obedient)
+	lastNight := time.Now().Add(-9 * time.Hour).Unix()
+	b.Post(tgOwner, tgOwner, tgFields{"text": "/clear", "date": lastNight})
+	b.expect(tgOwner, "was not run")
+	b.Post(tgOwner, tgOwner, tgFields{"text": "an old question", "date": lastNight})
+	b.expect(tgOwner, "echo: an old question")
+}
