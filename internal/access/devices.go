@@ -40,6 +40,15 @@ func (d *Directory) Device(ctx context.Context, channel, source string) (Device,
 	})
 }
 
+// DeviceOf returns the device that a DeviceToken's secret proves, or ErrBadToken.
+func (d *Directory) DeviceOf(ctx context.Context, secret string) (Device, error) {
+	token, err := d.Authenticate(ctx, DeviceToken, secret)
+	if err != nil {
+		return Device{}, err
+	}
+	return store.One(d.db.Read(ctx), deviceFields, selectDevices+` WHERE id = $1`, token.DeviceID)
+}
+
 // Devices lists a user's devices, or everyone's for "", the last used first.
 func (d *Directory) Devices(r store.Reader, userID string) ([]Device, error) {
 	if userID == "" {
@@ -57,6 +66,12 @@ func (d *Directory) AddDevice(tx *store.Tx, v Device) error {
 	return tx.Exec(`INSERT INTO devices (id, user_id, channel, source, chat, label, vouched, paired_at, seen_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
 		v.ID, v.UserID, v.Channel, v.Source, v.Chat, v.Label, v.Vouched, store.Time(&v.Paired), store.Time(&v.Seen))
+}
+
+// LabelDevice sets a device's label.
+func (d *Directory) LabelDevice(tx *store.Tx, id, label string) error {
+	d.Changed(tx)
+	return tx.Exec(`UPDATE devices SET label = $2 WHERE id = $1`, id, label)
 }
 
 // RemoveDevice removes a device with its tokens.

@@ -122,7 +122,7 @@ func (d *Directory) Update(ctx context.Context, id string, change func(*chat.Use
 
 // Guest returns the guest user of a source, and creates it at first need.
 func (d *Directory) Guest(ctx context.Context, channel, source, name string) (chat.User, error) {
-	id := derivedID("guest", channel, source)
+	id := GuestID(channel, source)
 	guest, err := d.User(ctx, id)
 	if !errors.Is(err, store.ErrNotFound) {
 		return guest, err
@@ -130,6 +130,9 @@ func (d *Directory) Guest(ctx context.Context, channel, source, name string) (ch
 	guest = chat.User{ID: id, Name: name, Rank: chat.Guest, Plan: "free", Created: time.Now()}
 	return guest, d.db.Write(ctx, func(tx *store.Tx) error { return d.Create(tx, guest) })
 }
+
+// GuestID is the id that a source's guest user has, once it exists.
+func GuestID(channel, source string) string { return derivedID("guest", channel, source) }
 
 // derivedID is the same whenever the same source turns up in the same part.
 func derivedID(part, channel, source string) string {

@@ -19,6 +19,12 @@ type Token struct {
 	Expires  time.Time
 }
 
+// DeviceToken is the kind of token with which a new connection shows that it is a paired device.
+const DeviceToken = "device"
+
+// SecretPrefix begins every token's secret.
+const SecretPrefix = "claw_"
+
 // ErrBadToken is the error for a secret that is unknown, revoked or too old.
 var ErrBadToken = errors.New("token invalid or expired")
 
@@ -33,7 +39,7 @@ func (d *Directory) Issue(tx *store.Tx, t Token) (secret string, err error) {
 	if err := tx.Exec(`DELETE FROM tokens WHERE device_id = $1 AND expires_at < $2`, t.DeviceID, store.Now()); err != nil {
 		return "", err
 	}
-	secret = "claw_" + rand.Text()
+	secret = SecretPrefix + rand.Text()
 	return secret, tx.Exec(`INSERT INTO tokens (hash, kind, user_id, device_id, expires_at) VALUES ($1, $2, $3, NULLIF($4, ''), $5)`,
 		Hash(secret), t.Kind, t.UserID, t.DeviceID, store.Time(&t.Expires))
 }

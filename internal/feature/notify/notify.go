@@ -1,0 +1,104 @@
+// Package notify sends alerts, through the outbox, to everyone who is paired or to one user's devices.
+package notify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"claw/internal/access"
+	"claw/internal/action"
+	"claw/internal/chat"
+	"claw/internal/gateway"
+	"claw/internal/store"
+	"claw/internal/text"
+)
+
+// maxMessage keeps the tool's alert to one message on a phone.
+const maxMessage = 4000
+
+// A Notifier sends alerts.
+type Notifier struct {
+	Gateway *gateway.Gateway
+	// Boards get every alert that is for everyone, though no device stands behind them.
+	Boards []chat.Address
+}
+
+// Alert posts a message to every paired source on every active channel, and to the boards, as part of tx.
+// The caller checks that the owner asked for it.
+func (n *Notifier) Alert(tx *store.Tx, message string) error {
+	return n.broadcast(tx, alert(message, ""))
+}
+
+func alert(message, priority string) chat.Reply {
+	tag := "[ALERT] "
+	if priority != "" && priority != "normal" {
+		tag = "[ALERT: " + priority + "] "
+	}
+	return chat.Reply{Text: tag + text.Clean(message), Alert: true}
+}
+
+func (n *Notifier) broadcast(tx *store.Tx, reply chat.Reply) error {
+	for _, reply.To = range n.Boards {
+		if err := n.Gateway.Post(tx, reply); err != nil {
+			return err
+		}
+	}
+	return n.Gateway.Announce(tx, "", reply, "")
+}
+
+type args struct {
+	Message  string `json:"message" cmd:"rest"`
+	Priority string `json:"priority,omitempty" enum:"low,normal,high,critical" cmd:"flag"`
+}
+
+func (a args) Check() error {
+	if strings.TrimSpace(a.Message) == "" {
+		return errors.New("message is empty")
+	} else if len(a.Message) > maxMessage {
+		return fmt.Errorf("message is longer than %d bytes", maxMessage)
+	}
+	return nil
+}
+
+// Action declares the tool and the command.
+func (n *Notifier) Action() *action.Action {
+	return action.New(action.Spec{
+		Name: "notify", Usage: "[--priority LEVEL] TEXT", Help: "Send an alert",
+		Tool:       "Send an alert to all the user's devices. Not for ordinary replies.",
+		Permission: access.Permission{Name: "system:notify", Rank: chat.Guest},
+	}, n.notify)
+}
+
+func (n *Notifier) notify(ctx context.Context, call *action.Call, a args) (any, error) {
+	guest, paired := call.User.Rank == chat.Guest, call.DeviceID != ""
+	if guest && !paired && call.ByModel { // such as another agent's task
+		return nil, chat.Denied.Because("alerts are only for people with a paired device")
+	}
+	return "Event published: system/alert", n.Gateway.DB.Write(ctx, func(tx *store.Tx) error {
+		switch reply := alert(a.Message, a.Priority); {
+		case !call.ByModel && call.User.Rank == chat.Owner:
+			return n.broadcast(tx, reply)
+		case !call.ByModel && guest && paired:
+			reply.Text += " (from " + call.User.Name + ")" // so that it cannot pass for the owner's
+			return n.broadcast(tx, reply)
+		default:
+			return n.toUser(tx, call, reply)
+		}
+	})
+}
+
+// toUser reaches the caller's own devices or, if none has a chat, the chat that they are in.
+func (n *Notifier) toUser(tx *store.Tx, call *action.Call, reply chat.Reply) error {
+	devices, err := n.Gateway.Directory.Devices(tx, call.User.ID)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(devices, func(d access.Device) bool { return d.Chat != "" }) {
+		return n.Gateway.Announce(tx, call.User.ID, reply, "")
+	}
+	reply.To = call.Message.From
+	return n.Gateway.Push(tx, call.User.ID, reply)
+}
