@@ -180,7 +180,7 @@ func TestNothingIsLostOrDoneTwiceAcrossRandomKills(t *testing.T) {
 	model := newModel(t, tallying, modeltest.Forget(), modeltest.Window(1_000_000))
 	tg, config := withTelegram(t)
 	config = strings.Replace(config, "owners = [1000]", "owners = [1000, 2000, 3000]", 1)
-	g := rig.Start(t, "[limits]\ndaily_usd = 1000000.0\n"+model.Config("main", "openai")+"context_tokens = 1000000\n"+config)
+	g := rig.Start(t, "[limits]\ndaily_usd = 1000000.0\n"+model.Config("main", "openai")+config)
 	tr := &traffic{t: t, workspace: g.Workspace()}
 	for _, id := range []int64{1000, 2000, 3000} {
 		tr.add(&talker{name: fmt.Sprint("Telegram ", id), repeats: true, say: func(text string) { tg.Say(id, text) }, replies: func() (all []string) {

@@ -121,12 +121,10 @@ func TestTextOfAFailedStreamIsNotRepeated(t *testing.T) {
 	}
 }
 
-func small(model *modeltest.Server) string { return free(model) + "context_tokens = 8000\n" }
-
 func TestHugeToolResultGoesToAFile(t *testing.T) {
 	t.Parallel()
 	model := newModel(t, obedient, modeltest.Window(8000))
-	g := rig.Start(t, small(model))
+	g := rig.Start(t, free(model))
 	whole := "HEAD\n" + strings.Repeat("some filler text\n", 1800) + "TAIL"
 	rig.Must(t, os.WriteFile(filepath.Join(g.Workspace(), "big.txt"), []byte(whole), 0o600))
 	g.Ask(strings.Repeat("padding ", 500))
@@ -162,7 +160,7 @@ func TestHistoryIsSummarisedInPiecesThatFit(t *testing.T) {
 	t.Parallel()
 	// The server's window is far smaller than the configuration claims.
 	model := newModel(t, noting, modeltest.Window(8000))
-	g := rig.Start(t, free(model)+"context_tokens = 100000\n")
+	g := rig.Start(t, strings.Replace(free(model), "context_tokens = 8000", "context_tokens = 100000", 1))
 	g.Ask("remember FACT-4711")
 	for range 30 {
 		if got := g.Ask(strings.Repeat("filler words ", 200)); got != "ok" {
@@ -187,7 +185,7 @@ func TestChatGoesOnWhileSummariesFailAndTheyAreMadeLater(t *testing.T) {
 		}
 		return noting(r)
 	}, modeltest.Window(8000))
-	g := rig.Start(t, small(model))
+	g := rig.Start(t, free(model))
 	conversation := rig.Open(t, g.Owner(), nil)
 	conversation.Ask("remember FACT-4711")
 	for range 60 {
@@ -224,7 +222,7 @@ func TestARunawayTurnEndsAndSaysWhy(t *testing.T) {
 		}
 		return obedient(r)
 	}, modeltest.Window(8000))
-	g := rig.Start(t, "[limits]\nsteps_per_turn = 60\n"+small(model))
+	g := rig.Start(t, "[limits]\nsteps_per_turn = 60\n"+free(model))
 	rig.Must(t, os.WriteFile(filepath.Join(g.Workspace(), "big.txt"), []byte(strings.Repeat("some filler text\n", 5000)), 0o600))
 	for _, c := range []struct {
 		mode, why string

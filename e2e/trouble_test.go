@@ -55,7 +55,7 @@ func TestAModelThatCannotAnswerSaysWhyInOneLine(t *testing.T) {
 	rig.Contains(t, g.Ask("/status"), "LLM: unavailable")
 
 	model := modeltest.New(t, modeltest.Key("another-key"))
-	g = rig.Start(t, free(model))
+	g = rig.Start(t, strings.Replace(free(model), "another-key", "stand-in-key", 1))
 	answer := g.Ask("hello")
 	oneLine(t, answer, "main", "key")
 	rig.Lacks(t, answer+g.Log.String(), "stand-in-key")

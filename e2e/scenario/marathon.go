@@ -43,7 +43,7 @@ func Marathon(t testing.TB, turns int, after func(turn int, took time.Duration, 
 	}))
 	config := "[limits]\ndaily_usd = 1000000.0\n"
 	for _, api := range modeltest.APIs() {
-		config += model.Config(api, api) + "context_tokens = 8000\n"
+		config += model.Config(api, api)
 	}
 	g := rig.Start(t, config)
 	chat := rig.Open(t, g.Owner(), nil)

@@ -33,6 +33,8 @@ type Spec struct {
 	Usage   string // the command's arguments, such as "[status|reset]"
 	Hidden  bool   // a command that the help and the menus leave out
 	Tool    string // the description for the model; it makes the action a tool
+	// Dormant keeps a tool from the model while its feature is off. Run by name, it can say so.
+	Dormant bool
 	// Bare says when the command also works without its slash, provided that the whole line parses.
 	Bare func(*Call) bool
 
@@ -68,7 +70,7 @@ const (
 // A Call says who runs an action, and where.
 type Call struct {
 	User         chat.User
-	DeviceID     string       // empty for work that Claw started, and for strangers
+	DeviceID     string       // empty for strangers; for work that Claw started, the device that set it up, if any
 	Message      chat.Message // the message being answered
 	Conversation string
 	Space        string // the workspace and memory in use: the user's, or the group's

@@ -65,7 +65,7 @@ func (r *Registry) Commands(rank chat.Rank) []*Action {
 
 // Tools lists the tools that a rank may use, by name.
 func (r *Registry) Tools(rank chat.Rank) []*Action {
-	return r.list(rank, func(a *Action) bool { return a.Tool != "" })
+	return r.list(rank, func(a *Action) bool { return a.Tool != "" && !a.Dormant })
 }
 
 func (r *Registry) list(rank chat.Rank, wanted func(*Action) bool) []*Action {

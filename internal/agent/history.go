@@ -21,6 +21,7 @@ import (
 type history struct {
 	conversation string
 	version
+	edited  int64 // the id of the newest Edit
 	summary *Entry
 	entries []*Entry
 
@@ -35,6 +36,10 @@ func loadHistory(r store.Reader, conversation string) (h *history, err error) {
 	}
 	if h.mark > 0 {
 		if h.summary, err = readSummary(r, conversation, func(e *Entry) bool { return e.ID <= h.mark }); err != nil {
+			return nil, err
+		}
+		if h.edited, err = store.One(r, store.Column[int64],
+			`SELECT COALESCE(MAX(id), 0) FROM log WHERE conversation = $1 AND kind IN ('summary', 'edit') AND kind <> 'summary'`, conversation); err != nil {
 			return nil, err
 		}
 	}
@@ -54,7 +59,9 @@ func (h *history) view(p *prompt) []*model.Message {
 		signed := true
 		for _, e := range slices.Backward(h.entries) {
 			signed = signed && (e.Kind != Assistant || e.Prefix == prefix)
-			e.message = e.forModel(signed)
+			if e.message = e.forModel(signed); e.ID > 0 && e.ID < h.edited { // a call's own signature lasts until it is refused
+				e.message = e.message.WithoutReasoning()
+			}
 		}
 	}
 	made := len(h.messages)
@@ -71,15 +78,15 @@ func (h *history) view(p *prompt) []*model.Message {
 }
 
 func (e *Entry) forModel(withReasoning bool) *model.Message {
-	m := &model.Message{Role: model.Role(e.Kind), Text: e.Text, Images: e.Images, Calls: e.Calls, Results: e.Results, Origin: e.Origin, Reasoning: e.Reasoning}
+	m := &model.Message{Role: model.Role(e.Kind), Text: e.Text, Images: e.Images, Calls: e.Calls, Results: e.Results, Origin: e.Origin}
 	switch e.Kind {
 	case User:
 		m.Text = strings.TrimSpace(e.Note + "\n" + cmp.Or(e.Short, e.Text))
 	case Summary:
 		m.Role, m.Text = model.User, "[Summary of the conversation so far]\n"+e.Text
 	}
-	if !withReasoning {
-		return m.WithoutReasoning()
+	if withReasoning {
+		m.Reasoning = e.Reasoning
 	}
 	return m
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"claw/internal/chat"
 	"claw/internal/model"
 	"claw/internal/store"
 )
@@ -44,6 +45,7 @@ type Detail struct {
 	Note   string        `json:"note,omitempty"`  // passing facts, which the model reads before the text
 	Short  string        `json:"short,omitempty"` // what the model reads in place of a text too long for it
 	Images []model.Image `json:"images,omitempty"`
+	Files  []chat.File   `json:"files,omitempty"` // for people; the model learns of them from Note
 
 	// Of an Assistant entry.
 	Calls     []model.Call    `json:"calls,omitempty"`
@@ -171,11 +173,21 @@ func (a *Agent) Clear(ctx context.Context, conversation, space string) error {
 	return a.erase(ctx, conversation, space)
 }
 
+// Discard is Forget for a conversation that is over: the files that held what was too long for it go too.
+func (a *Agent) Discard(tx *store.Tx, conversation, space string) error {
+	tx.OnCommit(func() { _ = a.removeOverflow(conversation, space) }) // leftovers only take room
+	return a.Forget(tx, conversation)
+}
+
 func (a *Agent) erase(ctx context.Context, conversation, space string) error {
+	return errors.Join(a.removeOverflow(conversation, space), a.DB.Scrub(ctx))
+}
+
+func (a *Agent) removeOverflow(conversation, space string) error {
 	root, err := a.Spaces.Root(space)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	return errors.Join(root.RemoveAll(overflowFolder(conversation)), a.DB.Scrub(ctx))
+	return root.RemoveAll(overflowFolder(conversation))
 }

@@ -72,7 +72,7 @@ func (a *Agent) prompt(rank chat.Rank, space string, instructions []string) *pro
 
 // userEntry turns a message into its log entry. Passing facts go here, never into the system text.
 func (r *run) userEntry(m chat.Message) *Entry {
-	e := &Entry{Kind: User, Text: m.Text, At: time.Now(), Detail: Detail{Turn: r.turn.ID}}
+	e := &Entry{Kind: User, Text: m.Text, At: time.Now(), Detail: Detail{Turn: r.turn.ID, Files: m.Files}}
 	user := r.turn.User
 	facts := []string{m.At.In(user.Location()).Format("Mon 2006-01-02 15:04 MST -07:00")}
 	if m.Group != "" {

@@ -29,6 +29,8 @@ import (
 	"claw/internal/feature/basics"
 	"claw/internal/feature/files"
 	"claw/internal/feature/models"
+	"claw/internal/feature/notify"
+	"claw/internal/feature/pairing"
 	"claw/internal/gateway"
 	"claw/internal/meter"
 	"claw/internal/model"
@@ -60,6 +62,9 @@ type App struct {
 	Approval  *approval.Desk
 	Basics    *basics.Commands
 	Models    *models.Feature
+	Pairing   *pairing.Service
+	Notify    *notify.Notifier
+	Platform
 
 	restart  context.CancelCauseFunc
 	listener net.Listener
@@ -87,7 +92,7 @@ func (a *App) features() []func(context.Context) error {
 // Open makes a gateway, which holds its home, its port and its database until Close.
 func Open(ctx context.Context, cfg *config.Config) (*App, error) {
 	a := &App{Config: cfg}
-	for _, step := range slices.Concat([]func(context.Context) error{a.lockHome, a.listen, a.wireCore}, a.features(), []func(context.Context) error{a.checkNames}) {
+	for _, step := range slices.Concat([]func(context.Context) error{a.lockHome, a.finishRestore, a.listen, a.wireCore}, a.features(), []func(context.Context) error{a.checkNames}) {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, a.Close())
 		}
@@ -147,7 +152,7 @@ func (a *App) wireCore(ctx context.Context) (err error) {
 	a.Actions.Ask, a.Actions.Confirm = cfg.Tools.Ask, a.Approval.Confirm
 	a.Basics = &basics.Commands{Gateway: a.Gateway, Agent: a.Agent, Version: Version, Started: time.Now(), Channels: a.expectedChannels}
 	a.Models = &models.Feature{Chain: a.Chain, Config: cfg.Models, Meter: a.Meter, Directory: a.Directory}
-	a.Actions.Add(slices.Concat(a.Basics.Actions(), a.Models.Actions(a.DB), a.Approval.Actions(), files.Actions(a.Spaces, a.Gateway.Send))...)
+	a.Actions.Add(slices.Concat(a.Basics.Actions(), a.Models.Actions(a.DB), a.Approval.Actions(), files.Actions(a.Spaces, a.sendFile))...)
 	return nil
 }
 

@@ -8,8 +8,8 @@ import (
 )
 
 func (a *App) wireNetwork(context.Context) error {
-	p := &pairing.Service{Gateway: a.Gateway, TokenChannel: "tcp", Labels: map[string]string{"telegram": "Telegram", "whatsapp": "WhatsApp", "tcp": "TCP", "mqtt": "MQTT"}}
-	n := &notify.Notifier{Gateway: a.Gateway}
-	a.Actions.Add(append(p.Actions(), n.Action())...)
+	a.Pairing = &pairing.Service{Gateway: a.Gateway, TokenChannel: "tcp", Labels: map[string]string{"telegram": "Telegram", "whatsapp": "WhatsApp", "tcp": "TCP", "mqtt": "MQTT"}}
+	a.Notify = &notify.Notifier{Gateway: a.Gateway}
+	a.Actions.Add(append(a.Pairing.Actions(), a.Notify.Action())...)
 	return nil
 }

@@ -22,6 +22,7 @@ const (
 	Began     EventKind = "began"
 	Wrote     EventKind = "wrote"      // Text is the next piece of the answer
 	Rewound   EventKind = "rewound"    // a stream failed: Text is all of the answer that still stands
+	Recap     EventKind = "recap"      // for a client that has just come: Text is all of the answer so far
 	ToolBegan EventKind = "tool_began" // Text is the arguments
 	ToolEnded EventKind = "tool_ended" // Text is the start of the result
 )

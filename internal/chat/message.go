@@ -11,7 +11,7 @@ const (
 // An Address is one chat on one channel.
 type Address struct {
 	Channel string `json:"channel"`
-	Chat    string `json:"chat"` // in the channel's own notation, topic included
+	Chat    string `json:"chat"` // in the channel's own notation; a topic follows after a colon
 }
 
 func (a Address) String() string { return a.Channel + ":" + a.Chat }
@@ -66,6 +66,8 @@ type Message struct {
 
 // A File travels with a message or a reply.
 type File struct {
+	// ID is set for a file that the API can serve.
+	ID   string `json:"file_id,omitempty"`
 	Name string `json:"name"`
 	MIME string `json:"mime,omitempty"`
 	Size int64  `json:"size,omitempty"`

@@ -10,6 +10,7 @@ type Reply struct {
 	// ID is the same on every attempt to send this reply, and differs between replies.
 	ID       string  `json:"-"`
 	To       Address `json:"-"`
+	Stored   bool    `json:"-"` // the outbox keeps it until Send succeeds
 	Text     string  `json:"text,omitempty"`
 	Markdown bool    `json:"markdown,omitempty"` // else Text is shown as it is
 	// Plain is set by a channel that rendered Text in its own markup: the same words without it.

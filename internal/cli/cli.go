@@ -17,9 +17,10 @@ import (
 )
 
 type commands struct {
-	Chat    chatCommand    `cmd:"" default:"withargs" help:"Chat on this terminal, starting the gateway if need be (the default)."`
-	Serve   serveCommand   `cmd:"" help:"Run the gateway without a console."`
-	Send    sendCommand    `cmd:"" help:"Send one message and print the events of its answer as NDJSON."`
+	Chat  chatCommand  `cmd:"" default:"withargs" help:"Chat on this terminal, starting the gateway if need be (the default)."`
+	Serve serveCommand `cmd:"" help:"Run the gateway without a console."`
+	Send  sendCommand  `cmd:"" help:"Send one message and print the events of its answer as NDJSON."`
+	clientCommands
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
@@ -50,7 +51,8 @@ func Main(args []string) int {
 }
 
 func run(ctx context.Context, args []string) error {
-	parser, err := kong.New(new(commands), kong.Name("claw"), kong.Description("A self-hosted AI agent gateway."),
+	root, args := grammar(args)
+	parser, err := kong.New(root, kong.Name("claw"), kong.Description("A self-hosted AI agent gateway."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 	if err != nil {
 		return err

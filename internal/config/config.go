@@ -151,6 +151,15 @@ type Security struct {
 
 func (s *Security) defaults() { s.DenyByDefault = true }
 
+func (s *Security) check() error {
+	for name, rank := range s.Allow {
+		if rank < chat.Guest || rank > chat.Owner {
+			return badKey("allow."+name, `must be "guest", "member" or "owner"`)
+		}
+	}
+	return nil
+}
+
 // Tools configures what all tools share.
 type Tools struct {
 	// Ask lists the tools that wait for a yes in the chat.

@@ -27,13 +27,16 @@ func (f file) decode(into any) error {
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
 		problem := strings.TrimPrefix(bad.Error(), "toml: ")
-		for key, at := range f.keys {
-			if at == line {
-				if want := wanted(strings.Split(key, ".")); want != "" && strings.Contains(problem, "cannot ") {
-					problem = "must be " + want
+		if key := strings.Join(bad.Key(), "."); strings.Contains(problem, "cannot ") || key != "" {
+			for found, at := range f.keys { // the value may stand on a later line than its key
+				if at <= line {
+					key = found
 				}
-				return fmt.Errorf("%s:%d: %s: %s", f.path, line, key, problem)
 			}
+			if want := wanted(strings.Split(key, ".")); want != "" && strings.Contains(problem, "cannot ") {
+				problem = "must be " + want
+			}
+			return fmt.Errorf("%s:%d: %s: %s", f.path, line, key, problem)
 		}
 		// Only the key is shown: the value may be a secret.
 		key, _, _ := strings.Cut(strings.Split(f.content, "\n")[line-1], "=")
@@ -126,7 +129,12 @@ func fill(pattern string, typed []string) string {
 func nearestKey(typed []string) string {
 	var all []string
 	for key := range Keys {
-		all = append(all, strings.ReplaceAll(fill(key, typed), "*", "NAME"))
+		if strings.HasPrefix(key, typed[0]+".") {
+			key = fill(key, typed)
+		}
+		if !strings.HasSuffix(key, "*") {
+			all = append(all, strings.ReplaceAll(key, "*", "NAME"))
+		}
 	}
 	name := "." + strings.ToLower(typed[len(typed)-1])
 	if moved := slices.DeleteFunc(slices.Clone(all), func(key string) bool { return !strings.HasSuffix(key, name) }); len(moved) > 0 {

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"claw/internal/text"
 )
@@ -90,7 +91,7 @@ func settle(v reflect.Value, key string) *keyError {
 			v.SetString(strings.TrimSpace(v.String()))
 		}
 	case reflect.Int, reflect.Int64:
-		if v.Int() < 0 {
+		if v.Int() < 0 && v.Type() != reflect.TypeFor[time.Duration]() {
 			return &keyError{key, "must not be negative"}
 		}
 	case reflect.Float64:

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -58,11 +59,17 @@ func hasScheme(address string, schemes ...string) bool {
 // A Duration is written like "30m" or "1h30m".
 type Duration struct{ time.Duration }
 
-// UnmarshalText reads a duration that is not negative.
+// UnmarshalText leaves a mistake for check to report, which knows the key.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
-	d.Duration, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(text), " ", "")))
-	if err != nil || d.Duration < 0 {
-		return fmt.Errorf("%q is not a duration such as \"30m\" or \"2h\"", text)
+	if d.Duration, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(text), " ", ""))); err != nil {
+		d.Duration = -1
+	}
+	return nil
+}
+
+func (d *Duration) check() error {
+	if d.Duration < 0 {
+		return errors.New(`must be a duration such as "30m" or "2h"`)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"claw/internal/chat"
+	"claw/internal/store"
 )
 
 // A Channel translates between Claw and one outside service. Queueing, order,
@@ -31,6 +32,8 @@ type Inbox interface {
 	Ready()
 	// Resume sends what waits for a chat that was away.
 	Resume(chatID string)
+	// Flush returns once what this gateway has for a chat so far has gone or must wait for its reader, or when ctx ends.
+	Flush(ctx context.Context, chatID string)
 	// Move follows a chat that the service gave a new id.
 	Move(ctx context.Context, oldChatID, newChatID string) error
 	// Commands lists the commands that users of a rank may type, for a menu.
@@ -73,6 +76,17 @@ type Watcher interface {
 type Host interface {
 	// Holds reports whether a Send to the chat would reach someone from here.
 	Holds(chatID string) bool
+}
+
+// A Keeper is a channel whose replies are not sent, but wait in a table of its own to be asked for.
+// Keep gets each stored reply, an empty one too, in place of the outbox and as part of the same transaction.
+type Keeper interface {
+	Keep(tx *store.Tx, reply chat.Reply) error
+}
+
+// A Grouper is a channel that has groups, and tells them from private chats.
+type Grouper interface {
+	IsGroup(chatID string) bool
 }
 
 // A Fetcher downloads an incoming file by its Ref, once the sender is known and the message is stored.

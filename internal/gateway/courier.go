@@ -20,6 +20,7 @@ type courier struct {
 	link  *link
 	to    chat.Address
 	retry chan struct{} // cuts a back-off short
+	done  chan struct{} // closed when it has nothing left
 
 	// Guarded by couriers.mu.
 	stored  bool // the outbox may hold rows
@@ -80,7 +81,7 @@ func (g *Gateway) dispatch(to chat.Address, load func(*courier)) {
 		if cs.closed {
 			return
 		}
-		c = &courier{link: l, to: to, retry: make(chan struct{}, 1)}
+		c = &courier{link: l, to: to, retry: make(chan struct{}, 1), done: make(chan struct{})}
 		cs.active[to] = c
 		cs.running.Go(func() { g.runCourier(c) })
 	}
@@ -88,6 +89,7 @@ func (g *Gateway) dispatch(to chat.Address, load func(*courier)) {
 }
 
 func (g *Gateway) runCourier(c *courier) {
+	defer close(c.done)
 	cs := g.couriers
 	for failures := 0; ; {
 		cs.mu.Lock()
@@ -136,6 +138,7 @@ func (g *Gateway) deliverStored(c *courier) (more bool, err error) {
 		return false, err
 	}
 	p := parcels[0]
+	p.reply.Stored = true
 	p.reply.ID = strconv.FormatInt(p.seq, 10) + "-" + strconv.FormatInt(p.created, 10)
 	if err := g.deliver(ctx, c, p); errors.Is(err, ErrAway) {
 		return false, nil

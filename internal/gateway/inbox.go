@@ -188,7 +188,7 @@ func newCall(user chat.User, deviceID string, m chat.Message) *action.Call {
 // text is never read as a command. It reports false if the message's id came before.
 func (g *Gateway) Submit(tx *store.Tx, userID string, m chat.Message) (fresh bool, err error) {
 	m.Literal, m.Text = true, text.Clean(m.Text)
-	seq, err := g.enqueue(tx, newCall(chat.User{ID: userID}, "", m))
+	seq, err := g.enqueue(tx, newCall(chat.User{ID: userID}, m.Sender.DeviceID, m))
 	return seq > 0, err
 }
 

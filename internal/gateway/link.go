@@ -155,6 +155,20 @@ func (l *link) Resume(chatID string) {
 	})
 }
 
+// Flush implements Inbox.
+func (l *link) Flush(ctx context.Context, chatID string) {
+	cs := l.g.couriers
+	cs.mu.Lock()
+	c := cs.active[chat.Address{Channel: l.name, Chat: chatID}]
+	cs.mu.Unlock()
+	if c != nil {
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Accept implements Inbox.
 func (l *link) Accept(ctx context.Context, messages ...chat.Message) error {
 	return l.g.accept(ctx, l.name, messages)

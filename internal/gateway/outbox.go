@@ -3,7 +3,10 @@ package gateway
 import (
 	"context"
 	"crypto/rand"
+	"slices"
+	"strings"
 
+	"claw/internal/access"
 	"claw/internal/chat"
 	"claw/internal/store"
 )
@@ -13,6 +16,11 @@ type delivery struct{ To chat.Address }
 
 // Post puts a reply into the outbox, as part of tx.
 func (g *Gateway) Post(tx *store.Tx, reply chat.Reply) error {
+	if l := g.link(reply.To.Channel); l != nil {
+		if keeper, ok := l.channel.(Keeper); ok {
+			return keeper.Keep(tx, reply)
+		}
+	}
 	if !g.wanted(reply) {
 		return nil
 	}
@@ -35,31 +43,49 @@ func (g *Gateway) Send(ctx context.Context, reply chat.Reply) error {
 	return g.DB.Write(ctx, func(tx *store.Tx) error { return g.Post(tx, reply) })
 }
 
-// Push posts something that the user is not waiting for. Where its chat cannot
-// be pushed to, it goes to the user's last-used chat that can, and to Unreached.
+// Push posts something that the user is not waiting for, to where Reach says.
+// If that is not the chat that it was meant for, Unreached gets it too.
 func (g *Gateway) Push(tx *store.Tx, userID string, reply chat.Reply) error {
-	if reply.Empty() || g.pushable(reply.To) {
+	if reply.Empty() {
 		return g.Post(tx, reply)
 	}
-	if g.Unreached != nil {
-		if err := g.Unreached(tx, userID, reply); err != nil {
-			return err
+	to, err := g.Reach(tx, userID, reply.To)
+	if err == nil && g.Unreached != nil && (to != reply.To || !g.pushable(to)) {
+		err = g.Unreached(tx, userID, reply)
+	}
+	if reply.To = to; err != nil || g.link(to.Channel) == nil {
+		return err
+	}
+	return g.Post(tx, reply)
+}
+
+// Reach is where something meant for a user's chat goes: there if it can be pushed to, else to their
+// last-used chat that can, else there after all, to wait. A private chat that they have unpaired is never it.
+func (g *Gateway) Reach(r store.Reader, userID string, to chat.Address) (chat.Address, error) {
+	devices, err := g.Directory.Devices(r, userID)
+	if err != nil {
+		return chat.Address{}, err
+	}
+	if l := g.link(to.Channel); l != nil && l.host == nil {
+		grouper, _ := l.channel.(Grouper)
+		_, keeps := l.channel.(Keeper)
+		account, _, _ := strings.Cut(to.Chat, ":")
+		paired := slices.ContainsFunc(devices, func(d access.Device) bool {
+			return d.Channel == to.Channel && (d.Chat == to.Chat || grouper != nil && d.Chat == account)
+		})
+		if !paired && !keeps && (grouper == nil || !grouper.IsGroup(to.Chat)) {
+			to = chat.Address{}
 		}
 	}
-	devices, err := g.Directory.Devices(tx, userID)
-	if err != nil {
-		return err
+	if g.pushable(to) {
+		return to, nil
 	}
 	for _, device := range devices {
 		if g.pushable(device.Address()) {
-			reply.To = device.Address()
-			break
+			return device.Address(), nil
 		}
 	}
-	if g.link(reply.To.Channel) == nil {
-		return nil
-	}
-	return g.Post(tx, reply)
+	return to, nil
 }
 
 func (g *Gateway) pushable(to chat.Address) bool {

@@ -73,7 +73,8 @@ func (g *Gateway) Evict(tx *store.Tx, device access.Device) error {
 	if err := g.Directory.RemoveDevice(tx, device.ID); err != nil {
 		return err
 	}
-	if err := tx.Exec(`DELETE FROM outbox WHERE channel = $1 AND chat = $2`, device.Channel, device.Chat); err != nil {
+	if err := tx.Exec(`DELETE FROM outbox WHERE channel = $1 AND (chat = $2 OR SUBSTR(chat, 1, LENGTH($3)) = $3)`,
+		device.Channel, device.Chat, device.Chat+":"); err != nil {
 		return err
 	}
 	tx.OnCommit(func() { g.evicted.Publish(device) })

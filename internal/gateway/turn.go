@@ -43,7 +43,7 @@ type Turn struct {
 	atEnd []func(*store.Tx) error
 
 	mu      sync.Mutex
-	written strings.Builder // the answer so far, kept for previews
+	written strings.Builder // the answer so far, kept for previews and recaps
 	preview *time.Timer
 }
 
@@ -94,17 +94,20 @@ func (t *Turn) Emit(e chat.Event) {
 	if l == nil || t.Message.Background {
 		return
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch e.Kind {
+	case chat.Rewound:
+		t.written.Reset()
+		fallthrough
+	case chat.Wrote:
+		t.written.WriteString(e.Text)
+	case chat.Recap:
+		e.Text = t.written.String()
+	}
 	if _, ok := l.channel.(Watcher); ok {
 		e.Message = t.Message.ID
 		t.g.relay(relay{To: t.Message.From, Event: &e})
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.preview != nil && (e.Kind == chat.Wrote || e.Kind == chat.Rewound) {
-		if e.Kind == chat.Rewound {
-			t.written.Reset()
-		}
-		t.written.WriteString(e.Text)
 	}
 }
 
@@ -116,7 +119,7 @@ func (t *Turn) follow() (stop func()) {
 		return func() {}
 	}
 	if _, ok := l.channel.(Previewer); !ok {
-		return func() {}
+		return t.g.recaps(t.Message.From).Subscribe(func(struct{}) { t.Emit(chat.Event{Kind: chat.Recap}) })
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -135,6 +138,13 @@ func (t *Turn) follow() (stop func()) {
 		t.preview = nil
 	}
 }
+
+func (g *Gateway) recaps(to chat.Address) store.Topic[struct{}] {
+	return store.NewTopic[struct{}](g.DB, "recap "+to.String())
+}
+
+// Recap has the turn that runs in a chat, on whichever gateway, emit its answer so far.
+func (g *Gateway) Recap(to chat.Address) { g.recaps(to).Publish(struct{}{}) }
 
 // fetchFiles brings the message's files into the workspace. The agent is told of one that fails.
 func (g *Gateway) fetchFiles(ctx context.Context, turn *Turn) {

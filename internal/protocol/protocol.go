@@ -14,6 +14,8 @@ type Request struct {
 	Content string `json:"content,omitempty"`
 	// ID, if the client chooses one, makes it safe to send a message again after a lost connection.
 	ID string `json:"id,omitempty"`
+	// Files are paths in the sender's workspace, to attach to the message.
+	Files []string `json:"files,omitempty"`
 }
 
 // A Frame is a frame from the gateway on the chat socket.

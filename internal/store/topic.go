@@ -64,6 +64,9 @@ func (b *bus) subscribe(topic string, fn func(any)) (cancel func()) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.subscribers[topic] = slices.DeleteFunc(slices.Clone(b.subscribers[topic]), func(other *func(any)) bool { return other == &fn })
+		if len(b.subscribers[topic]) == 0 {
+			delete(b.subscribers, topic)
+		}
 	}
 }
 

@@ -77,6 +77,8 @@ func (r *rig) Move(_ context.Context, from, to string) error {
 	return nil
 }
 
+func (r *rig) Flush(context.Context, string) {}
+
 func (r *rig) Commands(rank chat.Rank) []gateway.Command {
 	return []gateway.Command{{Name: rank.String(), Help: strings.Repeat("help ", 100)}, {Name: "no-dash", Help: "x"}}
 }

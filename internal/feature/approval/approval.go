@@ -177,21 +177,35 @@ func (d *Desk) answer(ctx context.Context, call *action.Call, v verdict, yes boo
 	return said, err
 }
 
+func (d *Desk) waiting(r store.Reader, userID string) ([]open, error) {
+	living, err := d.gateway.DB.Living(r)
+	if err != nil {
+		return nil, err
+	}
+	all, err := store.All(r, func(q *open) []any { return []any{&q.id, &q.gateway, &q.text, store.JSON(&q.options)} },
+		`SELECT id, gateway, text, options FROM questions WHERE user_id = $1 ORDER BY id`, userID)
+	return slices.DeleteFunc(all, func(q open) bool { return !slices.Contains(living, q.gateway) }), err
+}
+
+// Waiting returns the questions that a user has yet to answer, as they were sent.
+func (d *Desk) Waiting(ctx context.Context, userID string) (replies []chat.Reply, err error) {
+	all, err := d.waiting(d.gateway.DB.Read(ctx), userID)
+	for _, q := range all {
+		replies = append(replies, Question{Text: q.text, Options: q.options}.reply(q.id))
+	}
+	return replies, err
+}
+
 // find returns a user's open question by its id, or their only one for 0.
 func (d *Desk) find(tx *store.Tx, userID string, id int64) (open, error) {
 	if err := tx.Lock("questions " + userID); err != nil {
 		return open{}, err
 	}
-	living, err := d.gateway.DB.Living(tx)
+	all, err := d.waiting(tx, userID)
 	if err != nil {
 		return open{}, err
 	}
-	all, err := store.All(tx, func(q *open) []any { return []any{&q.id, &q.gateway, &q.text, store.JSON(&q.options)} },
-		`SELECT id, gateway, text, options FROM questions WHERE user_id = $1 ORDER BY id`, userID)
-	if err != nil {
-		return open{}, err
-	}
-	all = slices.DeleteFunc(all, func(q open) bool { return !slices.Contains(living, q.gateway) || id != 0 && q.id != id })
+	all = slices.DeleteFunc(all, func(q open) bool { return id != 0 && q.id != id })
 	switch len(all) {
 	case 0:
 		return open{}, chat.Failed.Because("No such question is waiting for your answer.")
