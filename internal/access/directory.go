@@ -16,6 +16,9 @@ import (
 
 // A Directory holds the users, devices and tokens.
 type Directory struct {
+	// Rezoned, if set, runs in the transaction that changes a user's time zone.
+	Rezoned func(*store.Tx, chat.User) error
+
 	db      *store.DB
 	changed store.Topic[struct{}]
 	ownerID string
@@ -113,7 +116,12 @@ func (d *Directory) Update(ctx context.Context, id string, change func(*chat.Use
 		if u, err = store.One(tx, userFields, selectUsers+` WHERE id = $1`, id); err != nil {
 			return err
 		}
-		change(&u)
+		zone := u.Timezone
+		if change(&u); u.Timezone != zone && d.Rezoned != nil {
+			if err := d.Rezoned(tx, u); err != nil {
+				return err
+			}
+		}
 		d.Changed(tx)
 		return tx.Exec(`UPDATE users SET name = $2, plan = $3, preferences = $4 WHERE id = $1`, id, u.Name, u.Plan, store.JSON(u.Preferences))
 	})
