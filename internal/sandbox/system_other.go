@@ -1,0 +1,9 @@
+//go:build !linux && !darwin
+
+package sandbox
+
+const advice = "run Claw on Linux or macOS, or in WSL with bubblewrap installed"
+
+func backends() []backend { return nil }
+
+func systemPaths() []string { return nil }
