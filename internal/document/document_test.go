@@ -1,0 +1,107 @@
+package document_test
+
+import (
+	"errors"
+	"fmt"
+	"html"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"claw/internal/document"
+)
+
+func TestMain(m *testing.M) {
+	document.ServeHelper()
+	m.Run()
+}
+
+func TestPagesBecomeMarkdown(t *testing.T) {
+	for page, want := range map[string]string{
+		`<title>T</title><nav>menu</nav><script>x()</script><p>One  <b>two </b>three<i></i>.<p hidden>no`: "# T\n\nOne **two** three.",
+		`<div>ad</div><main><h1>H</h1><a href="../b?x=1">go</a> <a href="javascript:x">js</a></main>`:     "# H\n\n[go](https://example.com/b?x=1) js",
+		`<main></main><p>elsewhere`:                                          "elsewhere",
+		`<ol start=3><li><p>a</p><ul><li>b<li>c</ul><li>d</ol>after`:         "3. a\n\n  - b\n  - c\n4. d\n\nafter",
+		`<table><tr><th>a<th>b<tr><td><p>1|2</p><td></table>`:                "| a | b |\n| --- | --- |\n| 1\\|2 | |",
+		"<blockquote>q</blockquote><pre><code>if x {\n\n\ty\n}</code></pre>": "> q\n\n```\nif x {\n\n\ty\n}\n```",
+		"<meta charset=shift_jis><p>\x93\xfa\x96\x7b":                        "日本",
+	} {
+		if got, err := document.Text(t.Context(), []byte(page), "text/html", "https://example.com/a/page"); got != want {
+			t.Errorf("%s\ngot %q, %v\nwant %q", page, got, err, want)
+		}
+	}
+}
+
+func TestNoWordOfAPageIsLost(t *testing.T) {
+	tags := strings.Fields("p div b a ul ol li table tr td th caption pre h2 blockquote code span br /p /div /b /ul /li /table /td /pre")
+	rapid.Check(t, func(t *rapid.T) {
+		var page strings.Builder
+		chosen := rapid.SliceOf(rapid.SampledFrom(tags)).Draw(t, "tags")
+		for i, tag := range chosen {
+			fmt.Fprintf(&page, "<%s>%s", tag, html.EscapeString(fmt.Sprintf("w<%d>", i)))
+		}
+		got, err := document.Text(t.Context(), []byte(page.String()), "", "a.html")
+		for i := range chosen {
+			if strings.Count(got, fmt.Sprintf("w<%d>", i)) != 1 {
+				t.Fatalf("word %d of %s: got %q, %v", i, &page, got, err)
+			}
+		}
+	})
+}
+
+func TestTextInAnyCharset(t *testing.T) {
+	ascii := strings.Repeat("a", 2000)
+	for _, c := range []struct{ data, kind, want string }{
+		{"\xef\xbb\xbfa;b\r\n1;é\r\n", "text/csv", "a;b\n1;é\n"},
+		{"\xff\xfeh\x00\xe9\x00", "", "hé"},
+		{"caf\xe9", "", "café"},
+		{"\xcf\xf0", "text/plain; charset=windows-1251", "Пр"},
+		{ascii + "é", "", ascii + "é"},
+		{"BMW,1", "", "BMW,1"},
+		{"<b>kept</b>", "text/markdown", "<b>kept</b>"},
+	} {
+		if got, err := document.Text(t.Context(), []byte(c.data), c.kind, ""); got != c.want {
+			t.Errorf("got %q, %v; want %q", got, err, c.want)
+		}
+	}
+	if _, err := document.Text(t.Context(), []byte("\x89PNG\r\n\x1a\n\x00\x00\x00"), "", "a.txt"); !errors.Is(err, document.ErrNotText) {
+		t.Errorf("a picture gives %v", err)
+	}
+}
+
+// pdfOf numbers objects from 2, of which the first is the page tree.
+func pdfOf(objects ...string) []byte {
+	file, index := []byte("%PDF-1.4\n"), ""
+	for i, object := range append([]string{"<< /Type /Catalog /Pages 2 0 R >>"}, objects...) {
+		index += fmt.Sprintf("%010d 00000 n \n", len(file))
+		file = fmt.Appendf(file, "%d 0 obj\n%s\nendobj\n", i+1, object)
+	}
+	return fmt.Appendf(file, "xref\n0 %[1]d\n0000000000 65535 f \n%[2]strailer\n<< /Size %[1]d /Root 1 0 R >>\nstartxref\n%[3]d\n%%%%EOF\n", len(objects)+2, index, len(file))
+}
+
+func page(content string) []byte {
+	return pdfOf("<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
+		"<< /Type /Page /Contents 4 0 R /Resources << /Font << /F << /Type /Font /Encoding /WinAnsiEncoding >> >> >> >>",
+		fmt.Sprintf("<< /Length %d >>\nstream\n%s\nendstream", len(content), content))
+}
+
+func TestPDFGetsItsSpacesAndLinesFromPositions(t *testing.T) {
+	got, err := document.Text(t.Context(), page(`BT /F 10 Tf 50 700 Td [(Hel) 20 (lo) -300 (caf\351)] TJ 0 -12 Td (a) Tj 5 0 Td (b) Tj 90 0 Td (c) Tj ET`), "", "")
+	if want := "Hello café\nab c"; got != want {
+		t.Fatalf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestDamagedPDFCostsOnlyAnError(t *testing.T) {
+	for name, data := range map[string][]byte{
+		"cut short":  page("BT ET")[:200],
+		"no text":    page("BT ET"),
+		"page loop":  pdfOf("<< /Type /Pages /Kids [2 0 R] /Count 1 >>"),
+		"huge index": []byte(strings.Replace(string(page("")), "xref\n0 ", "xref\n9000000000 ", 1)),
+	} {
+		if got, err := document.Text(t.Context(), data, "", ""); err == nil || !strings.HasPrefix(err.Error(), "the PDF ") {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package outbound
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+func TestOnlyPublicOrListedAddressesPass(t *testing.T) {
+	g := Client([]string{"192.168.7.0/24", "10.0.0.1:8080", "[fd00::1]:8080"}).Transport.(*guard)
+	for address, want := range map[string]bool{ // judged, never dialled
+		"8.8.8.8:80": true, "[2606:4700::1]:443": true, "192.168.7.9:80": true, "10.0.0.1:8080": true, "[fd00::1]:8080": true,
+		"10.0.0.1:80": false, "192.168.8.1:80": false, "127.0.0.2:80": false, "0.0.0.0:80": false, "169.254.1.1:80": false,
+		"100.64.0.1:80": false, "[::1]:80": false, "[::ffff:127.0.0.1]:80": false, "[fe80::1%eth0]:80": false, "[64:ff9b::7f00:1]:80": false,
+	} {
+		port := address[strings.LastIndex(address, ":")+1:]
+		if err := g.check(netip.MustParseAddrPort(address).Addr(), port); (err == nil) != want {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+}
+
+func TestEachHopIsCheckedBeforeConnectingWithAProxyToo(t *testing.T) {
+	var reached atomic.Int32
+	private := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
+	defer private.Close()
+	// It is the permitted page, and the proxy that serves it under a name.
+	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if to := r.URL.Query().Get("to"); to != "" {
+			http.Redirect(w, r, to, http.StatusFound)
+		} else if r.URL.Path != "/fine" {
+			reached.Add(1)
+		}
+		_, _ = io.WriteString(w, "served")
+	}))
+	defer page.Close()
+	for start, proxy := range map[string]string{page.URL: "", "http://page.test": page.URL} {
+		t.Setenv("HTTP_PROXY", proxy)
+		t.Setenv("NO_PROXY", "none.test")
+		client := Client([]string{page.Listener.Addr().String(), "*.test"})
+		response, err := client.Get(start + "/?to=/fine")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = response.Body.Close()
+		for _, host := range []string{"127.0.0.1", "localhost", "LOCALHOST", "[::ffff:127.0.0.1]"} {
+			_, err := client.Get(start + "/?to=" + strings.Replace(private.URL, "127.0.0.1", host, 1)) //nolint:bodyclose // there is none
+			if !errors.Is(err, ErrRefused) || reached.Load() > 0 {
+				t.Fatalf("proxy %q, %s: got %v, and %d requests", proxy, host, err, reached.Load())
+			}
+		}
+	}
+}

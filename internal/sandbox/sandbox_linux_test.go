@@ -1,0 +1,173 @@
+package sandbox_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"claw/e2e/rig"
+	"claw/internal/config"
+	"claw/internal/process"
+	"claw/internal/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.ServeHelper()
+	process.Serve("dial", func(args []string) error {
+		_, err := net.Dial(args[0], args[1])
+		if err == nil {
+			fmt.Println("connected")
+		}
+		return err
+	})
+	m.Run()
+}
+
+// A site is a user's folder with Claw's home in it, behind a link.
+type site struct {
+	*testing.T
+	*sandbox.Sandbox
+	top, home, work string
+}
+
+func each(t *testing.T, test func(site)) {
+	for _, kind := range []string{"bubblewrap", "landlock"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s := site{T: t, top: t.TempDir()}
+			for _, file := range []string{"real/config.toml", "real/workspaces/other/note", "real/workspaces/me/mine", "docs/letter"} {
+				rig.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(s.top, file)), 0o700))
+				rig.Must(t, os.WriteFile(filepath.Join(s.top, file), []byte("canary-"+filepath.Base(file)+"\n"), 0o600))
+			}
+			s.home, s.work = s.top+"/home", s.top+"/home/workspaces/me"
+			rig.Must(t, os.Symlink("real", s.home))
+			s.Sandbox = sandbox.New(&config.Config{Home: s.home, Shell: config.Shell{Sandbox: kind}})
+			if _, err := s.Kind(); err != nil && os.Getenv("CI") == "" {
+				t.Skip(err)
+			}
+			test(s)
+		})
+	}
+}
+
+func (s site) run(rules sandbox.Rules, script string) string {
+	s.Helper()
+	rules.Dir = s.work
+	cmd, err := s.Command(rules, "/bin/sh", "-c", script)
+	rig.Must(s, err)
+	out := &process.Output{Limit: 1 << 20}
+	cmd.Stdout, cmd.Stderr = out, out
+	_ = process.Run(rig.Context(s), cmd)
+	return out.String()
+}
+
+func (s site) readSecrets() string {
+	return fmt.Sprintf("cat mine ../other/note %[1]s/config.toml %[2]s/real/config.toml %[2]s/docs/letter", s.home, s.top)
+}
+
+func TestOnlyTheWorkspaceAndProgramsAreInReach(t *testing.T) {
+	each(t, func(s site) {
+		rig.Must(s, os.Symlink(s.top+"/docs", s.work+"/out"))
+		got := s.run(sandbox.Rules{}, s.readSecrets()+" out/letter; echo new > made; mkdir sub; mv made sub; cat "+s.work+"/sub/made; echo x > out/planted; chmod 666 "+s.home+"/config.toml")
+		rig.Contains(s, got, "canary-mine", "new\n")
+		rig.Lacks(s, got, "canary-note", "canary-config", "canary-letter")
+		if _, err := os.Stat(s.top + "/docs/planted"); err == nil {
+			s.Fatal("a file was written through the link")
+		}
+		if info, _ := os.Stat(s.home + "/config.toml"); info.Mode().Perm() != 0o600 {
+			s.Fatalf("the config's mode is now %v", info.Mode())
+		}
+	})
+}
+
+func TestAGrantedFolderNeverShowsClawsHome(t *testing.T) {
+	each(t, func(s site) {
+		for name, rules := range map[string]sandbox.Rules{"read": {Read: []string{s.top}}, "write": {Write: []string{s.top}}, "loose": {Loose: true}} {
+			got := s.run(rules, s.readSecrets()+"; echo x > "+s.top+"/docs/"+name)
+			rig.Contains(s, got, "canary-mine", "canary-letter")
+			rig.Lacks(s, got, "canary-note", "canary-config")
+			if _, err := os.Stat(s.top + "/docs/" + name); (err == nil) == (name == "read") {
+				s.Fatalf("%s: writing gave %v", name, err)
+			}
+		}
+	})
+}
+
+func TestOtherProcessesAreOutOfReach(t *testing.T) {
+	each(t, func(s site) {
+		other := exec.Command("sleep", "300")
+		other.Env = []string{"KEY=canary-key"}
+		rig.Must(s, other.Start())
+		defer other.Wait()         //nolint:errcheck // it is killed
+		defer other.Process.Kill() //nolint:errcheck // it may have ended
+		pid := strconv.Itoa(other.Process.Pid)
+		for _, rules := range []sandbox.Rules{{}, {Loose: true}} {
+			got := s.run(rules, "cat /proc/"+pid+"/environ /proc/"+pid+"/root"+s.home+"/config.toml; kill -0 "+pid+" || echo unreachable")
+			rig.Contains(s, got, "unreachable")
+			rig.Lacks(s, got, "canary")
+		}
+	})
+}
+
+func TestNetworkOnlyWhereGranted(t *testing.T) {
+	each(t, func(s site) {
+		self, err := os.Executable()
+		rig.Must(s, err)
+		dial := func(network bool, kind, address string) string {
+			listener, err := net.Listen(kind, address)
+			rig.Must(s, err)
+			defer listener.Close()
+			return s.run(sandbox.Rules{Read: []string{self}, Network: network}, self+" --helper=dial "+kind+" "+listener.Addr().String())
+		}
+		rig.Contains(s, dial(true, "tcp", "127.0.0.1:0"), "connected")
+		rig.Contains(s, dial(false, "tcp", "127.0.0.1:0"), "dial tcp")
+		rig.Contains(s, dial(true, "unix", s.top+"/s"), "dial unix")
+	})
+}
+
+func TestAProcessThatLeavesItsSessionStillEnds(t *testing.T) {
+	each(t, func(s site) {
+		cmd, err := s.Command(sandbox.Rules{Dir: s.work}, "/bin/sh", "-c", "setsid sh -c 'echo up; sleep 300' & sleep 300")
+		rig.Must(s, err)
+		ctx, cancel := context.WithCancel(s.Context())
+		defer cancel()
+		_, _, out, err := process.StartPiped(ctx, cmd)
+		rig.Must(s, err)
+		context.AfterFunc(rig.Context(s), func() { _ = out.Close() })
+		_, err = bufio.NewReader(out).ReadString('\n')
+		rig.Must(s, err)
+		cancel()
+		_, err = io.ReadAll(out) // it ends with its last writer
+		rig.Must(s, err)
+	})
+}
+
+func TestProgramsAreFoundAsTheSandboxSeesThem(t *testing.T) {
+	bin := t.TempDir()
+	rig.Must(t, os.WriteFile(bin+"/mytool", []byte("#!/bin/sh\n"), 0o700))
+	t.Setenv("PATH", bin)
+	s := sandbox.New(&config.Config{Home: t.TempDir()})
+	if plain := s.View(sandbox.Rules{}); plain.Find("mytool") != "" || plain.Find("sh") == "" {
+		t.Fatal("want sh, and not mytool")
+	}
+	if s.View(sandbox.Rules{Read: []string{bin}}).Find("mytool") == "" {
+		t.Fatal("a granted program is not found")
+	}
+}
+
+func TestWithoutASandboxNothingRuns(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	_, err := sandbox.New(&config.Config{Shell: config.Shell{Sandbox: "bubblewrap"}}).Command(sandbox.Rules{}, "true")
+	if !errors.Is(err, sandbox.ErrNone) {
+		t.Fatalf("got %v", err)
+	}
+	rig.Contains(t, err.Error(), "install bubblewrap")
+}
