@@ -18,7 +18,7 @@ type TCP struct {
 	TLSKey         string `toml:"tls_key"`
 }
 
-func (t *TCP) defaults() { t.Bind, t.Port, t.MaxConnections = "127.0.0.1", 8080, 16384 }
+func (t *TCP) defaults() { t.Bind, t.Port, t.MaxConnections = "127.0.0.1", 8080, 4096 }
 
 func (t *TCP) check() error {
 	if t.Port < 1 || t.Port > 65535 {
