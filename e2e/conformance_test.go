@@ -126,39 +126,39 @@ func conformCommands(t *testing.T, s subject, user rig.Talker) {
 	rig.Tell(t, user, "stop", "Stopped all agent tasks")
 }
 
-// socketTalker speaks over the chat socket.
-type socketTalker struct{ *rig.Chat }
+// conformSocket speaks over the chat socket.
+type conformSocket struct{ *rig.Chat }
 
-func (s socketTalker) Say(text string) { s.Send(text) }
+func (s conformSocket) Say(text string) { s.Send(text) }
 
-func (s socketTalker) Hear() string {
+func (s conformSocket) Hear() string {
 	frame := s.Take(func(protocol.Frame) bool { return true })
 	return frame.Content + frame.Message
 }
 
-type telegramTalker struct {
+type conformPhone struct {
 	t    *testing.T
 	tg   *telegramtest.Server
 	user int64
 }
 
-func (p telegramTalker) Say(text string) { p.tg.Say(p.user, text) }
-func (p telegramTalker) Hear() string    { return heard(p.t, p.tg, p.user) + "\n" }
+func (p conformPhone) Say(text string) { p.tg.Say(p.user, text) }
+func (p conformPhone) Hear() string    { return heard(p.t, p.tg, p.user) + "\n" }
 
 func TestConsoleConforms(t *testing.T) {
 	t.Parallel()
 	conform(t, subject{channel: "cli", signedIn: true, connect: func(g *rig.Gateway, n int) rig.Talker {
 		if n == 0 {
-			return socketTalker{g.Console()}
+			return conformSocket{g.Console()}
 		}
-		return socketTalker{rig.Open(t, g.Owner(), url.Values{"new_session": {"1"}})}
+		return conformSocket{rig.Open(t, g.Owner(), url.Values{"new_session": {"1"}})}
 	}})
 }
 
 func TestAPIConforms(t *testing.T) {
 	t.Parallel()
 	conform(t, subject{signedIn: true, connect: func(g *rig.Gateway, n int) rig.Talker {
-		return socketTalker{rig.Open(t, g.AddUser(fmt.Sprint("user", n), chat.Member).Client, nil)}
+		return conformSocket{rig.Open(t, g.AddUser(fmt.Sprint("user", n), chat.Member).Client, nil)}
 	}})
 }
 
@@ -181,6 +181,6 @@ func TestTelegramConforms(t *testing.T) {
 	t.Parallel()
 	tg, config := withTelegram(t, "cli")
 	conform(t, subject{channel: "telegram", config: config, connect: func(_ *rig.Gateway, n int) rig.Talker {
-		return telegramTalker{t, tg, int64(5000 + n)}
+		return conformPhone{t, tg, int64(5000 + n)}
 	}})
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"claw/e2e/rig"
+	"claw/internal/model/modeltest"
 )
 
 // withMQTT starts a broker, and returns it with the config that makes it the only channel.
@@ -95,7 +97,8 @@ func TestMQTTSubscribesAgainAfterTheBrokerForgetsAndDelaysNobodyMeanwhile(t *tes
 func TestMQTTLosesNoCommandWhenTheGatewayOrTheBrokerIsKilled(t *testing.T) {
 	t.Parallel()
 	broker, config := withMQTT(t)
-	g := rig.Start(t, free(newModel(t, obedient))+config)
+	model := newModel(t, func(modeltest.Request) modeltest.Reply { return modeltest.Text("ok") })
+	g := rig.Start(t, free(model)+config)
 	device := mqttPair(t, g, broker, "a")
 
 	// Half are stored and go to the model. Half are answered at once, and stored nowhere.
@@ -105,7 +108,7 @@ func TestMQTTLosesNoCommandWhenTheGatewayOrTheBrokerIsKilled(t *testing.T) {
 		for range n {
 			sent++
 			open[sent] = true
-			fmt.Fprintf(&lines, "{\"id\":%d,\"text\":%q}\n", sent, []string{"channels", "hello"}[sent%2])
+			fmt.Fprintf(&lines, "{\"id\":%d,\"text\":%q}\n", sent, []string{"channels", fmt.Sprint("hello-", sent)}[sent%2])
 		}
 		broker.Publish(lines.String(), "-q", "1", "-t", "claw/command/a", "-l")
 	}
@@ -129,17 +132,33 @@ func TestMQTTLosesNoCommandWhenTheGatewayOrTheBrokerIsKilled(t *testing.T) {
 		awaitAllBut(left)
 		g.Kill()
 	}
+	g.Start()
+	awaitAllBut(0)
+
+	g.Stop()
+	publish(300)
 	broker.Save()
 	g.Start()
-	awaitAllBut(200)
-	g.Kill() // what a killed broker has taken and not saved is lost by it, not by Claw
-	broker.Save()
-	g.Start()
-	awaitAllBut(len(open) - 1)
+	awaitAllBut(280)
 	broker.Kill()
 	broker.Start()
+	// A killed broker loses the answers that it had taken and not passed on, so the model is asked what ran.
+	maps.DeleteFunc(open, func(id int, _ bool) bool { return id%2 == 1 })
 	publish(20)
 	awaitAllBut(0)
+	ran := map[string]bool{}
+	for _, request := range model.Requests() {
+		for _, message := range request.Messages {
+			for word := range strings.FieldsSeq(message.Text) {
+				ran[word] = true
+			}
+		}
+	}
+	for id := 1; id <= sent; id += 2 {
+		if !ran[fmt.Sprint("hello-", id)] {
+			t.Errorf("command %d never reached the model", id)
+		}
+	}
 }
 
 func TestMQTTSignsInOverTLSAndReportsARefusal(t *testing.T) {

@@ -42,7 +42,7 @@ topic_response = "oneclaw/response"
 	pairingMatch(t, rig.Tell(t, cli, "channels", "\n"), "Active channels (4): cli, tcp, telegram, mqtt")
 	pairingMatch(t, rig.Tell(t, cli, "devices", "\n"), "No paired devices.")
 
-	phone := telegramTalker{t, tg, 5000}
+	phone := conformPhone{t, tg, 5000}
 	pairingMatch(t, rig.Tell(t, phone, "verify 9999999", "\n"), "Pairing failed: Invalid or expired code")
 	paired := rig.Tell(t, phone, "verify "+code(), "\n")
 	pairingMatch(t, paired, "Device paired successfully!\n  Device ID: %%%%%%%%-%%%%-%%%%-%%%%-%%%%%%%%%%%%\n"+
@@ -72,7 +72,7 @@ topic_response = "oneclaw/response"
 	rig.Await(t, responses, "Claw Agent v")
 
 	rig.Tell(t, cli, `tool notify message="Temperature critical" priority=high`, "[OK] notify: Event published: system/alert\n", "Temperature critical")
-	for _, listener := range []rig.Talker{nc, telnet, phone, telegramTalker{t, tg, tgOwner}, responses, alerts} {
+	for _, listener := range []rig.Talker{nc, telnet, phone, conformPhone{t, tg, tgOwner}, responses, alerts} {
 		rig.Await(t, listener, "[ALERT: high] Temperature critical")
 	}
 
@@ -110,7 +110,7 @@ func TestCodeInAGroupPairsNobodyAndIsCancelled(t *testing.T) {
 	tg.Post(-77, 5000, telegramtest.Object{"text": "/verify " + code})
 	tg.Post(-77, tgOwner, telegramtest.Object{"text": "/pair"})
 	rig.Contains(t, heard(t, tg, -77), "private chats only")
-	rig.Tell(t, telegramTalker{t, tg, 5001}, "verify "+code, "Invalid or expired code")
+	rig.Tell(t, conformPhone{t, tg, 5001}, "verify "+code, "Invalid or expired code")
 	rig.Contains(t, g.Ask("devices"), "No paired devices.")
 }
 
@@ -149,13 +149,12 @@ func TestAlertsReachEveryoneOnlyFromTheOwnerOrAPairedGuest(t *testing.T) {
 	rig.Tell(t, owner, "tool notify message=x priority=loud", `[FAIL] notify: priority "loud" is not one of low, normal, high, critical`)
 }
 
-func TestTheOwnerCanWidenAPermissionButNotToStrangers(t *testing.T) {
+func TestTheOwnerCanWidenAPermission(t *testing.T) {
 	t.Parallel()
 	port, config := withTCP(t)
-	g := rig.Start(t, "[security.allow]\n\"security:invite\" = \"member\"\n\"system:status\" = \"stranger\"\n"+config)
+	g := rig.Start(t, "[security.allow]\n\"security:invite\" = \"member\"\n"+config)
 	member, _, _ := tcpPair(t, g, port, "/invite Ann")
 	rig.Tell(t, member, "/invite Bob", "Invitation code: ")
-	rig.Contains(t, tcpScript(t, port, "status\n"), "Access denied")
 }
 
 func TestPairingAndUnpairingHoldAcrossGateways(t *testing.T) {

@@ -184,7 +184,7 @@ func TestTCPBadInputIsClosedWithAReason(t *testing.T) {
 	if n := len(model.Requests()); n > 0 {
 		t.Fatalf("%d model calls", n)
 	}
-	rig.Contains(t, tcpScript(t, port, "auth "+token+"\n"+strings.Repeat("long ", 20_000)+"end\n"), "long end\n")
+	rig.Contains(t, tcpScript(t, port, "auth "+token+"\n"+"tool write path=a content="+strings.Repeat("a", 200_000)+"\n"), "Wrote 200000 bytes")
 }
 
 func TestTCPStrangersCannotFillThePort(t *testing.T) {
@@ -192,6 +192,7 @@ func TestTCPStrangersCannotFillThePort(t *testing.T) {
 	port, config := withTCP(t)
 	g := rig.Start(t, config+"max_connections = 2\n")
 	paired, _, token := tcpPair(t, g, port, "pair")
+	rig.Tell(t, paired, "channels", "tcp")
 	stranger := rig.Dial(t, port)
 	rig.Tell(t, stranger, "help", "ask the owner")
 	rig.Tell(t, rig.Dial(t, port), "auth "+token+"\nstatus", "Claw Agent v")
