@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"claw/e2e/rig"
+	"claw/internal/channel/telegram/telegramtest"
 	"claw/internal/model/modeltest"
 	"claw/internal/protocol"
 	"claw/internal/store"
@@ -67,6 +68,7 @@ func tallying(r modeltest.Request) modeltest.Reply {
 type traffic struct {
 	t         *testing.T
 	workspace string
+	gap       time.Duration // about how long a talker waits between messages
 	talkers   []*talker
 	mu        sync.Mutex
 }
@@ -74,6 +76,17 @@ type traffic struct {
 func (tr *traffic) add(k *talker) {
 	rig.Must(tr.t, os.WriteFile(filepath.Join(tr.workspace, fmt.Sprintf("m%d.txt", len(tr.talkers))), []byte("END"), 0o600))
 	tr.talkers = append(tr.talkers, k)
+}
+
+func telegramTalker(tg *telegramtest.Server, id int64) *talker {
+	return &talker{name: fmt.Sprint("Telegram ", id), repeats: true, say: func(text string) { tg.Say(id, text) }, replies: func() (all []string) {
+		for _, m := range tg.Messages(id) {
+			if strings.HasPrefix(m.Text, "answers") { // the owner also hears of trouble
+				all = append(all, m.Text)
+			}
+		}
+		return all
+	}}
 }
 
 func socketTalker(t *testing.T, g *rig.Gateway, session string) *talker {
@@ -105,7 +118,7 @@ func (tr *traffic) during(trouble func()) {
 				select {
 				case <-done:
 					return
-				case <-time.After(time.Duration(5+rand.N(20)) * time.Millisecond):
+				case <-time.After(tr.gap/2 + rand.N(tr.gap)):
 				}
 				if replies := k.replies(); k.sent == 0 || len(replies) > 0 && lastNumber(replies[len(replies)-1]) > k.sent-3 || k.sent < 3 {
 					k.sent++
@@ -181,14 +194,9 @@ func TestNothingIsLostOrDoneTwiceAcrossRandomKills(t *testing.T) {
 	tg, config := withTelegram(t)
 	config = strings.Replace(config, "owners = [1000]", "owners = [1000, 2000, 3000]", 1)
 	g := rig.Start(t, "[limits]\ndaily_usd = 1000000.0\n"+model.Config("main", "openai")+config)
-	tr := &traffic{t: t, workspace: g.Workspace()}
+	tr := &traffic{t: t, workspace: g.Workspace(), gap: 15 * time.Millisecond}
 	for _, id := range []int64{1000, 2000, 3000} {
-		tr.add(&talker{name: fmt.Sprint("Telegram ", id), repeats: true, say: func(text string) { tg.Say(id, text) }, replies: func() (all []string) {
-			for _, m := range tg.Messages(id) {
-				all = append(all, m.Text)
-			}
-			return all
-		}})
+		tr.add(telegramTalker(tg, id))
 	}
 	tr.add(socketTalker(t, g, "a"))
 

@@ -261,3 +261,13 @@ func (g *Gateway) Console() *Chat {
 	g.t.Helper()
 	return Open(g.t, g.Owner(), url.Values{"console": {"1"}, "follow": {"1"}})
 }
+
+// Cluster starts gateways that share a PostgreSQL database and a folder, which it returns too.
+func Cluster(t testing.TB, postgres string, size int, config string) (gateways []*Gateway, files string) {
+	t.Helper()
+	files = t.TempDir()
+	for range size {
+		gateways = append(gateways, NewOn(t, postgres, config+fmt.Sprintf("\n[storage]\nfiles = %q\n", files)).Start())
+	}
+	return gateways, files
+}

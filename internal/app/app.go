@@ -28,6 +28,7 @@ import (
 	"claw/internal/feature/approval"
 	"claw/internal/feature/basics"
 	"claw/internal/feature/files"
+	"claw/internal/feature/metrics"
 	"claw/internal/feature/models"
 	"claw/internal/feature/notify"
 	"claw/internal/feature/pairing"
@@ -86,6 +87,7 @@ func (a *App) features() []func(context.Context) error {
 		a.wireACP,
 		a.wireWeb,
 		a.wireVoice,
+		a.wireMetrics,
 	}
 }
 
@@ -160,6 +162,14 @@ func (a *App) wireVoice(context.Context) error {
 	a.Gateway.Use(a.Models.Transcribe(a.Spaces))
 	return nil
 }
+
+func (a *App) wireMetrics(context.Context) error {
+	metrics.Serve(a.Server, a.Chain, a.Config.Channels.Active)
+	return nil
+}
+
+// SharedFolders lists what lies in [storage].files.
+func SharedFolders() []string { return []string{"workspaces"} }
 
 // expectedChannels is [channels].active, without the console while no terminal is attached.
 func (a *App) expectedChannels() []string {

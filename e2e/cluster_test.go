@@ -1,0 +1,216 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"claw/e2e/rig"
+	"claw/internal/chat"
+	"claw/internal/model/modeltest"
+	"claw/internal/protocol"
+	"claw/internal/store"
+	"claw/internal/store/storetest"
+)
+
+func sharedWorkspace(t *testing.T, g *rig.Gateway, files string) string {
+	dir := filepath.Join(files, "workspaces", filepath.Base(g.Workspace()))
+	rig.Must(t, os.MkdirAll(dir, 0o700))
+	return dir
+}
+
+// leader finds the gateway that holds the Telegram connection.
+func leader(t *testing.T, gateways []*rig.Gateway) (found int) {
+	rig.Eventually(t, "one gateway polls Telegram", func() bool {
+		found = slices.IndexFunc(gateways, func(g *rig.Gateway) bool {
+			log := g.Log.String()
+			return strings.LastIndex(log, "channel is up\" channel=telegram") > max(strings.LastIndex(log, "taken for dead"), strings.LastIndex(log, "KILLED"))
+		})
+		return found >= 0
+	})
+	return found
+}
+
+func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
+	t.Parallel()
+	postgres := rig.StartPostgres(t)
+	model := newModel(t, tallying, modeltest.Forget(), modeltest.Window(1_000_000))
+	tg, config := withTelegram(t)
+	config = strings.Replace(config, "owners = [1000]", "owners = [1000, 2000, 3000]", 1)
+	gateways, files := rig.Cluster(t, postgres.URL, 3, "[server]\nlog_level = \"debug\"\n[limits]\ndaily_usd = 1000000.0\n"+model.Config("main", "openai")+config)
+	tr := &traffic{t: t, workspace: sharedWorkspace(t, gateways[0], files), gap: 100 * time.Millisecond}
+	for _, id := range []int64{1000, 2000, 3000} {
+		tr.add(telegramTalker(tg, id))
+	}
+	moves := func(after string) {
+		began := time.Now()
+		for _, k := range tr.talkers {
+			before := len(k.replies())
+			rig.Eventually(t, k.name+" is answered after "+after, func() bool { return len(k.replies()) > before+2 })
+		}
+		t.Logf("after %s, every chat was answered again within %v", after, time.Since(began).Round(100*time.Millisecond))
+	}
+	tr.during(func() {
+		moves("the start")
+		time.Sleep(6 * time.Second) // nobody is taken for dead just after PostgreSQL's start
+
+		killed := gateways[leader(t, gateways)]
+		killed.Kill()
+		tr.crashed()
+		fmt.Fprintln(&killed.Log, "KILLED")
+		moves("a kill")
+		killed.Start()
+
+		paused := gateways[leader(t, gateways)]
+		rig.Must(t, paused.Process().Signal(syscall.SIGSTOP))
+		tr.crashed()
+		moves("a pause")
+		rig.Must(t, paused.Process().Signal(syscall.SIGCONT))
+		rig.Eventually(t, "the paused gateway notices", func() bool { return strings.Contains(paused.Log.String(), "taken for dead") })
+
+		postgres.Crash()
+		moves("a crash of PostgreSQL")
+	})
+	tr.check()
+	for _, g := range gateways {
+		rig.Contains(t, g.Ask("m9x1"), "answers m9x1")
+	}
+}
+
+func TestUsersNeedNotCareWhichGatewayTheyReach(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	model := newModel(t, func(r modeltest.Request) modeltest.Reply {
+		if said(r) == "stream" {
+			return modeltest.Reply{Text: "word by word", Gate: release}
+		}
+		return obedient(r)
+	})
+	gateways, _ := rig.Cluster(t, storetest.PostgresURL(t), 2, "[tools]\nask = [\"write\"]\n"+free(model))
+	a, b := gateways[0], gateways[1]
+	session := url.Values{"session_id": {"shared"}}
+	onA, onB := rig.Open(t, a.Owner(), session), rig.Open(t, b.Owner(), session)
+
+	// The turn after a hung one runs where that one did, and streams to where its sender is.
+	hung := onA.Send("hang")
+	rig.Eventually(t, "the model hangs", func() bool { return len(model.Requests()) == 1 })
+	rig.Contains(t, rig.Open(t, b.Owner(), nil).Ask("/stop"), "Stopped all")
+	if got := onA.Answer(hung); got != "" {
+		t.Fatalf("the stopped turn said %q", got)
+	}
+	first := onA.Send("stream")
+	rig.Eventually(t, "the first streams", func() bool { return len(model.Requests()) == 2 })
+	second := onB.Send("stream")
+	onB.Ask("/help")
+	for range 4 {
+		release <- struct{}{}
+	}
+	rig.Contains(t, onB.Take(func(f protocol.Frame) bool { return f.ID == second && f.Type == protocol.Text }).Content, "word")
+	close(release)
+	rig.Contains(t, onA.Answer(first), "word by word")
+	rig.Contains(t, onB.Answer(second), "by word")
+
+	writing := onA.Send(`call write {"path":"a.txt","content":"shared"}`)
+	rig.Contains(t, onA.Notice().Message, "Run write")
+	rig.Contains(t, b.Ask("/approve"), "Approved.")
+	rig.Contains(t, onA.Answer(writing), "Wrote 6 bytes")
+	rig.Contains(t, b.Ask("tool read path=a.txt"), "shared")
+
+	console := b.Console()
+	console.Ask("/help")
+	a.Ask(`tool notify message="Temperature critical"`)
+	rig.Contains(t, console.Notice().Message, "Temperature critical")
+}
+
+func TestTheCapHoldsAcrossGateways(t *testing.T) {
+	t.Parallel()
+	model := newModel(t, greedy, modeltest.Forget())
+	gateways, _ := rig.Cluster(t, storetest.PostgresURL(t), 3, "[limits]\ndaily_usd = 1.0\n"+model.Config("main", "anthropic")+dearModel)
+	spendAll(t, gateways...)
+	if spent := ledger(t, gateways[0]); spent.Cost > chat.Dollar || spent.Cost < chat.Dollar*9/10 || spent.Output != model.Usage().Output {
+		t.Fatalf("spent %+v of $1; the provider has %+v", spent, model.Usage())
+	}
+}
+
+func get(t *testing.T, address, token string) (int, string) {
+	request, err := http.NewRequest(http.MethodGet, address, nil)
+	rig.Must(t, err)
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, ""
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(body)
+}
+
+func TestAStoppingGatewayIsNotReadyAndFinishesItsTurns(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	model := modeltest.New(t, modeltest.Replies(modeltest.Text("quick"), modeltest.Reply{Text: "finished in time", Gate: release}))
+	g := rig.Start(t, "[server]\nmetrics_token = \"scrape\"\ndrain = \"1m\"\n"+free(model))
+	conversation := rig.Open(t, g.Owner(), nil)
+	conversation.Ask("one")
+	id := conversation.Send("two")
+	rig.Eventually(t, "the model is asked", func() bool { return len(model.Requests()) == 2 })
+
+	if status, _ := get(t, g.URL+"/metrics", "guess"); status != http.StatusUnauthorized {
+		t.Fatalf("a wrong token got %d", status)
+	}
+	_, page := get(t, g.URL+"/metrics", "scrape")
+	rig.Contains(t, page, "claw_turns_running 1\n", `claw_turns_total{channel="api",purpose="chat",outcome="ok"} 1`, "claw_inbox_messages 1\n", `claw_provider_up{provider="main"} 1`)
+	ready := func() int {
+		status, _ := get(t, g.URL+"/health/ready", "")
+		return status
+	}
+	if ready() != http.StatusOK {
+		t.Fatal("not ready")
+	}
+	rig.Must(t, g.Process().Signal(syscall.SIGTERM))
+	rig.Eventually(t, "it is not ready", func() bool { return ready() == http.StatusServiceUnavailable })
+	close(release)
+	rig.Contains(t, conversation.Answer(id), "finished in time")
+	rig.Eventually(t, "it has stopped", func() bool { return strings.Contains(g.Log.String(), "Claw has stopped") })
+}
+
+func TestMigrateMovesAHomeToPostgreSQL(t *testing.T) {
+	t.Parallel()
+	target, files := storetest.PostgresURL(t), t.TempDir()
+	model := newModel(t, obedient)
+	config := model.Config("main", "openai") + dearModel
+	g := rig.NewOn(t, "", config).Start()
+	g.Ask("my locker code is 4711, 世界")
+	g.Ask(`call write {"path":"notes/a.txt","content":"kept"}`)
+	usage := g.Ask("/usage")
+	member := g.AddUser("Bob", chat.Member)
+	rig.Contains(t, g.Run("", "migrate", target).Err, "stop the gateway first")
+	g.Stop()
+
+	g.Postgres = target
+	g.Configure(config + fmt.Sprintf("[storage]\nfiles = %q\n", files))
+	if result := g.Run("", "migrate"); result.Code != 0 || !strings.Contains(result.Out, "Copied and verified") {
+		t.Fatalf("%+v", result)
+	}
+	rig.Contains(t, g.Run("", "migrate").Err, "already used")
+	rig.Must(t, os.RemoveAll(filepath.Join(g.Home, "workspaces")))
+	if got := g.Start().Ask("/usage"); got != usage {
+		t.Fatalf("the ledger was:\n%s\nand is:\n%s", usage, got)
+	}
+	rig.Contains(t, g.Ask(`call read {"path":"notes/a.txt"}`), "result: kept")
+	rig.Contains(t, lastBody(model), "my locker code is 4711, 世界")
+	rig.Contains(t, rig.Open(t, member.Client, nil).Ask("hi"), "echo: hi")
+	if n, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM users`); err != nil || n != 2 {
+		t.Fatalf("%d users, %v", n, err)
+	}
+}

@@ -1,0 +1,54 @@
+//go:build unix
+
+package rig
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+)
+
+// A Postgres is a server of the test's own, which it may restart.
+type Postgres struct {
+	URL string
+	run func(program string, args ...string)
+}
+
+// StartPostgres starts PostgreSQL on loopback. As root it runs as the user postgres, since it refuses root.
+func StartPostgres(t testing.TB) *Postgres {
+	t.Helper()
+	bin := filepath.Dir(Need(t, "initdb"))
+	dir, err := os.MkdirTemp("", "claw-postgres-")
+	Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	attributes := new(syscall.SysProcAttr)
+	if os.Geteuid() == 0 {
+		account, err := user.Lookup("postgres")
+		Must(t, err)
+		uid, _ := strconv.Atoi(account.Uid)
+		gid, _ := strconv.Atoi(account.Gid)
+		Must(t, os.Chown(dir, uid, gid))
+		attributes.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	}
+	port := FreePort(t)
+	p := &Postgres{URL: fmt.Sprintf("postgres://claw@127.0.0.1:%d/postgres?sslmode=disable", port)}
+	p.run = func(program string, args ...string) {
+		cmd := exec.Command(filepath.Join(bin, program), append(args, "-D", "data")...)
+		cmd.Dir, cmd.SysProcAttr = dir, attributes
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", program, err, out)
+		}
+	}
+	p.run("initdb", "--username=claw", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+	p.run("pg_ctl", "start", "-l", "log", "-o", fmt.Sprintf("-p %d -k %s -c listen_addresses=127.0.0.1", port, dir))
+	t.Cleanup(func() { p.run("pg_ctl", "stop", "-m", "immediate") })
+	return p
+}
+
+// Crash ends the server without a clean shutdown, and starts it again.
+func (p *Postgres) Crash() { p.run("pg_ctl", "restart", "-m", "immediate", "-l", "log") }
