@@ -42,10 +42,11 @@ type Detail struct {
 	Turn int64 `json:"turn,omitempty"`
 
 	// Of a User entry.
-	Note   string        `json:"note,omitempty"`  // passing facts, which the model reads before the text
-	Short  string        `json:"short,omitempty"` // what the model reads in place of a text too long for it
-	Images []model.Image `json:"images,omitempty"`
-	Files  []chat.File   `json:"files,omitempty"` // for people; the model learns of them from Note
+	Speaker string        `json:"speaker,omitempty"` // the sender's name, in a group
+	Note    string        `json:"note,omitempty"`    // passing facts, which the model reads before the text
+	Short   string        `json:"short,omitempty"`   // what the model reads in place of a text too long for it
+	Images  []model.Image `json:"images,omitempty"`
+	Files   []chat.File   `json:"files,omitempty"` // for people; the model learns of them from Note
 
 	// Of an Assistant entry.
 	Calls     []model.Call    `json:"calls,omitempty"`

@@ -76,6 +76,7 @@ func (r *run) userEntry(m chat.Message) *Entry {
 	user := r.turn.User
 	facts := []string{m.At.In(user.Location()).Format("Mon 2006-01-02 15:04 MST -07:00")}
 	if m.Group != "" {
+		e.Speaker = m.Sender.Name
 		facts = append(facts, strconv.Quote(m.Sender.Name)+" writes in a group")
 	} else if user.City != "" {
 		facts = append(facts, "in "+user.City)

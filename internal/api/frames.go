@@ -69,6 +69,9 @@ func (k *socket) deliver(ctx context.Context, reply chat.Reply) (read func() boo
 }
 
 func (k *socket) frames(ctx context.Context, reply chat.Reply) []protocol.Frame {
+	if reply.Failure == chat.Answered && !k.asked(reply) {
+		return nil
+	}
 	if len(reply.Answers) == 0 || !k.follows && !k.asked(reply) {
 		if reply.Empty() {
 			return nil

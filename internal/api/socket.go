@@ -126,7 +126,12 @@ func (s *Server) pickSession(r *http.Request, userID string) (string, error) {
 	} else if query.Get("new_session") == "1" {
 		return uuid.NewString(), nil
 	}
-	id, err := store.One(s.db.Read(r.Context()), store.Column[string], `SELECT id FROM sessions WHERE user_id = $1 ORDER BY used_at DESC LIMIT 1`, userID)
+	return CurrentSession(s.db.Read(r.Context()), userID)
+}
+
+// CurrentSession is the session that a user last wrote to.
+func CurrentSession(r store.Reader, userID string) (string, error) {
+	id, err := store.One(r, store.Column[string], `SELECT id FROM sessions WHERE user_id = $1 ORDER BY used_at DESC LIMIT 1`, userID)
 	if errors.Is(err, store.ErrNotFound) { // the same for clients that start together
 		return uuid.NewSHA1(uuid.NameSpaceURL, []byte(userID)).String(), nil
 	}

@@ -76,12 +76,12 @@ type App struct {
 // features lists how each channel and feature is wired, in order. Middleware of a later one runs before that of an earlier one.
 func (a *App) features() []func(context.Context) error {
 	return []func(context.Context) error{
+		a.wirePlatform,
 		a.wireTelegram,
 		a.wireNetwork,
 		a.wireWhatsApp,
 		a.wireTools,
 		a.wireMemory,
-		a.wirePlatform,
 		a.wireBackground,
 		a.wireA2A,
 		a.wireACP,

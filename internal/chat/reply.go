@@ -50,7 +50,8 @@ const (
 	Failed    Failure = "FAILED"
 	Stopped   Failure = "STOPPED"
 	Denied    Failure = "ACCESS_DENIED"
-	Refused   Failure = "REFUSED" // not accepted: too large, too many, or the store is down
+	Refused   Failure = "REFUSED"          // not accepted: too large, too many, or the store is down
+	Answered  Failure = "ALREADY_ANSWERED" // it was sent again after its answer had gone
 	OverSpent Failure = "INSUFFICIENT_CREDITS"
 )
 

@@ -110,7 +110,9 @@ func (g *Gateway) runCourier(c *courier) {
 		}
 		if stored {
 			more, err := g.deliverStored(c)
-			if err != nil && g.work.Err() == nil {
+			if errors.Is(err, store.ErrClaimed) { // the chat has a client at another gateway too
+				more = sleep(g.work, 20*time.Millisecond, nil) && c.link.reaches(c.to.Chat)
+			} else if err != nil && g.work.Err() == nil {
 				failures++
 				slog.Error("replies are held up", "channel", c.to.Channel, "error", err)
 				more = sleep(g.work, min(backoff(failures), 5*time.Second), nil) && c.link.reaches(c.to.Chat)
@@ -144,6 +146,9 @@ func (g *Gateway) deliverStored(c *courier) (more bool, err error) {
 		return false, nil
 	} else if err != nil {
 		return false, err
+	}
+	if g.presence.elsewhere(c.to) {
+		g.relayed.Broadcast(relay{To: c.to, Reply: &p.reply})
 	}
 	return len(parcels) > 1, nil
 }

@@ -80,12 +80,31 @@ func (in *intake) take(ctx context.Context, m chat.Message) error {
 			tx.OnCommit(func() { g.answer(ctx, call, chat.Reply{}, ErrQueueFull) })
 			return nil
 		}
-		if err == nil && seq > 0 && command != nil && command.Mode == action.Interrupting {
+		if err == nil && seq == 0 {
+			return g.repeated(ctx, tx, call)
+		}
+		if err == nil && command != nil && command.Mode == action.Interrupting {
 			return g.stopBefore(tx, Selection{Conversation: call.Conversation}, seq)
 		}
 		return err
 	})
 	return nil
+}
+
+// repeated tells a client that sends a message again, having lost its connection, if another of the chat's clients has taken the answer.
+func (g *Gateway) repeated(ctx context.Context, tx *store.Tx, call *action.Call) error {
+	m := call.Message
+	if l := g.link(m.From.Channel); l.host == nil {
+		return nil
+	}
+	open, err := store.One(tx, store.Column[bool], `SELECT EXISTS (SELECT 1 FROM inbox WHERE conversation = $1 AND message LIKE $4)
+		OR EXISTS (SELECT 1 FROM outbox WHERE channel = $2 AND chat = $3 AND reply LIKE $4)`, call.Conversation, m.From.Channel, m.From.Chat, `%"`+m.ID+`"%`)
+	if err == nil && !open {
+		tx.OnCommit(func() {
+			g.answer(ctx, call, chat.Reply{}, chat.Answered.Because("This message has been answered; the answer is in the conversation."))
+		})
+	}
+	return err
 }
 
 // stale refuses a command that waited long at its service, as while Claw was down, unless it only reads or stops.

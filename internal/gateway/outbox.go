@@ -141,13 +141,15 @@ type relay struct {
 }
 
 func (g *Gateway) relay(r relay) (wait <-chan struct{}) {
-	if l := g.link(r.To.Channel); l != nil && l.reaches(r.To.Chat) {
-		return g.show(r)
+	l := g.link(r.To.Channel)
+	here := l != nil && l.reaches(r.To.Chat)
+	if g.DB.Postgres() && (!here || r.Reply == nil && g.presence.elsewhere(r.To)) {
+		g.relayed.Broadcast(r)
 	}
-	if g.DB.Postgres() {
-		g.relayed.Publish(r)
+	if !here {
+		return nil
 	}
-	return nil
+	return g.show(r)
 }
 
 // show hands a relay to its channel. If replies pile up, it returns a channel that closes when this one is sent.

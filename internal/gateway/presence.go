@@ -36,10 +36,6 @@ func newPresence(g *Gateway) *presence {
 }
 
 func (p *presence) hear(a attendance) {
-	self := p.g.DB.Self()
-	if a.Gateway == self {
-		return
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, address := range slices.Concat(a.Left, a.Came) {
@@ -51,7 +47,7 @@ func (p *presence) hear(a attendance) {
 		p.there[address] = append(p.there[address], a.Gateway)
 	}
 	if a.Ask && len(p.here) > 0 {
-		go p.reports.Publish(attendance{Gateway: self, Came: slices.Collect(maps.Keys(p.here))})
+		p.reports.Broadcast(attendance{Gateway: p.g.DB.Self(), Came: slices.Collect(maps.Keys(p.here))})
 	}
 }
 
@@ -60,7 +56,7 @@ func (p *presence) ask() {
 	p.mu.Lock()
 	clear(p.there)
 	p.mu.Unlock()
-	p.reports.Publish(attendance{Gateway: p.g.DB.Self(), Ask: true})
+	p.reports.Broadcast(attendance{Gateway: p.g.DB.Self(), Ask: true})
 }
 
 func (p *presence) elsewhere(address chat.Address) bool {
@@ -81,7 +77,7 @@ func (p *presence) arrive(address chat.Address) {
 	}
 	p.mu.Unlock()
 	if !known {
-		p.reports.Publish(attendance{Gateway: p.g.DB.Self(), Came: []chat.Address{address}})
+		p.reports.Broadcast(attendance{Gateway: p.g.DB.Self(), Came: []chat.Address{address}})
 	}
 }
 
@@ -101,6 +97,6 @@ func (p *presence) check() {
 	}
 	p.mu.Unlock()
 	if len(left) > 0 {
-		p.reports.Publish(attendance{Gateway: p.g.DB.Self(), Left: left})
+		p.reports.Broadcast(attendance{Gateway: p.g.DB.Self(), Left: left})
 	}
 }

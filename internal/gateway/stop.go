@@ -83,7 +83,7 @@ func (g *Gateway) Evict(tx *store.Tx, device access.Device) error {
 
 // OnEvict calls fn, which must not block, on every gateway when a device is removed.
 // A channel that keeps connections ends that device's.
-func (g *Gateway) OnEvict(fn func(access.Device)) { g.evicted.Subscribe(fn) }
+func (g *Gateway) OnEvict(fn func(access.Device)) (cancel func()) { return g.evicted.Subscribe(fn) }
 
 func (g *Gateway) cancel(s Selection) {
 	g.mu.Lock()

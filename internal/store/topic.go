@@ -20,8 +20,11 @@ func NewTopic[T any](db *DB, name string) Topic[T] { return Topic[T]{db, name} }
 // To announce a write, call it from Tx.OnCommit.
 func (t Topic[T]) Publish(notice T) {
 	t.db.bus.deliver(t.name, notice)
-	t.db.engine.broadcast(t.name, notice)
+	t.Broadcast(notice)
 }
+
+// Broadcast is Publish for the other gateways alone.
+func (t Topic[T]) Broadcast(notice T) { t.db.engine.broadcast(t.name, notice) }
 
 // Subscribe calls fn, which must not block, with each notice until cancel is called.
 func (t Topic[T]) Subscribe(fn func(T)) (cancel func()) {

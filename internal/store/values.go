@@ -31,7 +31,7 @@ func (m millis) Value() (driver.Value, error) {
 func (m millis) Scan(column any) error {
 	*m.t = time.Time{}
 	if n, _ := column.(int64); n != 0 {
-		*m.t = time.UnixMilli(n)
+		*m.t = time.UnixMilli(n).UTC()
 	}
 	return nil
 }
