@@ -42,7 +42,11 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path := filepath.Join(programs.dir, name)
 	build, _ := programs.built.LoadOrStore(name, sync.OnceValue(func() error {
-		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "claw/cmd/"+name)
+		source := "claw/cmd/" + name
+		if name == "claw-whatsapp" { // no test may reach WhatsApp
+			source = "claw/internal/whatsapp/whatsapptest/" + name
+		}
+		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, source)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if os.Getenv("CLAW_TEST_RACE") != "" {
 			cmd.Env = append(os.Environ(), "CGO_ENABLED=1", "GOFLAGS=-race -buildvcs=false")

@@ -80,6 +80,11 @@ func (h *Hub) of(chatID string) []*socket {
 // Holds implements gateway.Host.
 func (h *Hub) Holds(chatID string) bool { return len(h.of(chatID)) > 0 }
 
+// Awaits implements gateway.Awaiter.
+func (h *Hub) Awaits(reply chat.Reply) bool {
+	return slices.ContainsFunc(h.of(reply.To.Chat), func(s *socket) bool { return s.asked(reply) })
+}
+
 // Watch implements gateway.Watcher.
 func (h *Hub) Watch(chatID string, e chat.Event) {
 	for _, s := range h.of(chatID) {
@@ -97,7 +102,7 @@ func (h *Hub) Send(ctx context.Context, reply chat.Reply) error {
 			others = append(others, s)
 		}
 	}
-	if len(askers)+len(others) == 0 {
+	if len(askers)+len(others) == 0 && (reply.Stored || len(reply.Answers) == 0) {
 		others = h.of(reply.To.Chat)
 	}
 	var receipts []func() bool

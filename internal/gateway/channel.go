@@ -78,6 +78,12 @@ type Host interface {
 	Holds(chatID string) bool
 }
 
+// An Awaiter is a Host that can tell whether one of its clients asked for a reply.
+// Where a chat has clients at several gateways, that gateway then sends it.
+type Awaiter interface {
+	Awaits(reply chat.Reply) bool
+}
+
 // A Keeper is a channel whose replies are not sent, but wait in a table of its own to be asked for.
 // Keep gets each stored reply, an empty one too, in place of the outbox and as part of the same transaction.
 type Keeper interface {
@@ -112,6 +118,13 @@ func (p permanent) Unwrap() error { return p.error }
 
 // IsPermanent reports whether err is marked Permanent.
 func IsPermanent(err error) bool { return errors.As(err, new(permanent)) }
+
+// Parked marks an error from Run that says what the channel waits for. It is run again at once, and does the waiting itself.
+func Parked(err error) error { return parked{err} }
+
+type parked struct{ error }
+
+func (p parked) Unwrap() error { return p.error }
 
 // Alarming marks an error from Run that is retried, but that the owner should hear of once.
 func Alarming(err error) error { return alarming{err} }

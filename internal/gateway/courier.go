@@ -22,6 +22,10 @@ type courier struct {
 	retry chan struct{} // cuts a back-off short
 	done  chan struct{} // closed when it has nothing left
 
+	// The row that it leaves, for a while, to the gateway where its asker may be.
+	yielded    int64
+	yieldUntil time.Time
+
 	// Guarded by couriers.mu.
 	stored  bool // the outbox may hold rows
 	passing []parcel
@@ -140,7 +144,15 @@ func (g *Gateway) deliverStored(c *courier) (more bool, err error) {
 		return false, err
 	}
 	p := parcels[0]
-	p.reply.Stored = true
+	p.reply.To, p.reply.Stored = c.to, true
+	if awaiter, ok := c.link.channel.(Awaiter); ok && len(p.reply.Answers) > 0 && g.presence.elsewhere(c.to) && !awaiter.Awaits(p.reply) {
+		if c.yielded != p.seq {
+			c.yielded, c.yieldUntil = p.seq, time.Now().Add(2*time.Second)
+		}
+		if time.Now().Before(c.yieldUntil) {
+			return false, store.ErrClaimed
+		}
+	}
 	p.reply.ID = strconv.FormatInt(p.seq, 10) + "-" + strconv.FormatInt(p.created, 10)
 	if err := g.deliver(ctx, c, p); errors.Is(err, ErrAway) {
 		return false, nil

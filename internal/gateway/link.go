@@ -73,6 +73,9 @@ func (l *link) supervise(ctx context.Context) {
 		l.down(ctx, err, failures == 1)
 		if IsPermanent(err) {
 			return
+		} else if errors.As(err, new(parked)) {
+			failures = 0
+			continue
 		}
 		wait := min(backoff(failures), 30*time.Second)
 		if asked, ok := errors.AsType[RetryAfter](err); ok {
@@ -213,6 +216,8 @@ func (g *Gateway) Health(channel string) (health ChannelHealth, ok bool) {
 		health.Up, health.State = true, "up"
 	case IsPermanent(l.lastErr):
 		health.State = "stopped: " + l.lastErr.Error()
+	case errors.As(l.lastErr, new(parked)):
+		health.State = "waiting: " + l.lastErr.Error()
 	case l.lastErr != nil:
 		health.State = "down, reconnecting: " + l.lastErr.Error()
 	case l.host == nil && !l.leading && g.DB.Postgres():
