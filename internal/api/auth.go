@@ -49,7 +49,14 @@ func (s *Server) Authenticate(r *http.Request) (Caller, error) {
 	if secret == "" {
 		return Caller{}, Problem(http.StatusUnauthorized, "AUTH_REQUIRED", "Not authenticated: the token is missing or expired")
 	}
-	token, err := s.directory.Authenticate(r.Context(), AccessToken, secret)
+	kind := AccessToken
+	if strings.HasPrefix(secret, keyPrefix) {
+		if err := s.SameOrigin(r); err != nil {
+			return Caller{}, err
+		}
+		kind, secret = browserToken, s.browserSecret(r, secret)
+	}
+	token, err := s.directory.Authenticate(r.Context(), kind, secret)
 	if err != nil {
 		return Caller{}, unauthorised(err)
 	}

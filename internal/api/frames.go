@@ -20,6 +20,15 @@ func (k *socket) watch(e chat.Event) {
 		k.mu.Unlock()
 		return
 	}
+	if e.Kind == chat.Recap {
+		missed := k.follows && k.typed[e.Message] == nil
+		k.mu.Unlock()
+		if missed {
+			k.watch(chat.Event{Kind: chat.Began, Message: e.Message})
+			k.watch(chat.Event{Kind: chat.Wrote, Message: e.Message, Text: e.Text})
+		}
+		return
+	}
 	if e.Kind == chat.Began && k.typed[e.Message] == nil {
 		k.typed[e.Message] = new(chat.Typewriter)
 	} else if e.Kind == chat.Began { // taken up again, from the start
@@ -27,7 +36,7 @@ func (k *socket) watch(e chat.Event) {
 	}
 	typewriter, frame := k.typed[e.Message], protocol.Frame{ID: k.clientID(e.Message)}
 	switch {
-	case typewriter == nil: // it came in mid-answer, and gets the whole at the end
+	case typewriter == nil: // it came in mid-answer, and gets a recap or the whole at the end
 	case e.Kind == chat.Rewound && k.follows:
 		*typewriter = chat.Typewriter{}
 		frame.Type, frame.Code, frame.Content = protocol.Warning, protocol.CodeRewound, typewriter.Type(e)

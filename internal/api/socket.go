@@ -26,6 +26,8 @@ import (
 const (
 	// maxFrame leaves room for chat.MaxText with every byte escaped.
 	maxFrame = 6*chat.MaxText + 1024
+	// maxFiles is how many files one message may bring.
+	maxFiles = 20
 	// maxBacklog is how many frames may wait for a client that does not read.
 	maxBacklog = 50_000
 	// patience is how long a client may take to read a frame.
@@ -75,8 +77,8 @@ func ValidID(id string) bool {
 // Accept upgrades a request to a WebSocket. It returns nil, having answered, if that fails or the request is from another site's page.
 func (s *Server) Accept(w http.ResponseWriter, r *http.Request) *websocket.Conn {
 	options := &websocket.AcceptOptions{Subprotocols: []string{bearerProtocol(r)}}
-	if s.Config.PublicURL != "" { // a proxy may have changed the Host
-		options.OriginPatterns = []string{strings.Join(strings.SplitN(s.Config.PublicURL, "/", 4)[:3], "/")}
+	if origin := s.publicOrigin(); origin != "" {
+		options.OriginPatterns = []string{origin}
 	}
 	conn, _ := websocket.Accept(w, r, options)
 	return conn
@@ -88,7 +90,7 @@ func (s *Server) chatSocket(w http.ResponseWriter, r *http.Request, caller Calle
 		hub: s.Sessions, caller: caller, follows: query.Has("follow"),
 		waiting: map[string]bool{}, typed: map[string]*chat.Typewriter{}, more: make(chan struct{}, 1),
 	}
-	if query.Has("console") && caller.Rank == chat.Owner {
+	if (query.Has("console") || query.Get("session_id") == ConsoleChat) && caller.Rank == chat.Owner {
 		k.hub, k.session, k.chat = s.Console, ConsoleChat, ConsoleChat
 	} else {
 		if k.session, err = s.pickSession(r, caller.ID); err != nil {
@@ -145,6 +147,7 @@ func (k *socket) read() error {
 	if k.follows {
 		join()
 		k.hub.inbox.Resume(k.chat)
+		k.hub.server.Gateway.Recap(chat.Address{Channel: k.hub.name, Chat: k.chat})
 	}
 	for first := true; ; first = false {
 		_, frame, err := k.conn.Reader(context.Background())
@@ -169,7 +172,12 @@ func (k *socket) read() error {
 				return err
 			}
 		case request.Action == "message":
-			m := k.expect(request)
+			files, err := k.attachments(request.Files)
+			if err != nil {
+				k.refuse(request.ID, string(chat.Refused), err.Error())
+				break
+			}
+			m := k.expect(request, files)
 			join()
 			if first { // after expect, so that a reply which waits for this very message is its answer
 				k.hub.inbox.Resume(k.chat)
@@ -188,9 +196,26 @@ func (k *socket) refuse(id, code, message string) {
 	k.queue(outgoing{frame: protocol.Frame{Type: protocol.Error, ID: id, Code: code, Message: message}})
 }
 
-func (k *socket) expect(request protocol.Request) chat.Message {
+// attachments finds files in the caller's own workspace.
+func (k *socket) attachments(paths []string) (files []chat.File, err error) {
+	if len(paths) > maxFiles {
+		return nil, fmt.Errorf("one message takes at most %d files", maxFiles)
+	}
+	for _, name := range paths {
+		file, info, err := k.hub.server.Gateway.Spaces.Open(k.caller.ID, name)
+		if err != nil {
+			return nil, err
+		}
+		head, _ := io.ReadAll(io.LimitReader(file, 512)) // enough to tell a picture
+		_ = file.Close()
+		files = append(files, chat.File{Name: info.Name(), MIME: http.DetectContentType(head), Size: info.Size(), Space: k.caller.ID, Path: name})
+	}
+	return files, nil
+}
+
+func (k *socket) expect(request protocol.Request, files []chat.File) chat.Message {
 	m := chat.Message{
-		ID: k.chat + "/" + cmp.Or(request.ID, rand.Text()), From: chat.Address{Chat: k.chat}, Text: request.Content,
+		ID: k.chat + "/" + cmp.Or(request.ID, rand.Text()), From: chat.Address{Chat: k.chat}, Text: request.Content, Files: files,
 		Sender: chat.Sender{UserID: k.caller.ID, DeviceID: k.caller.Token.DeviceID},
 	}
 	if k.hub == k.hub.server.Console {

@@ -5,7 +5,10 @@ import (
 	"io"
 )
 
-func (a *App) wireWeb(context.Context) error { return nil }
+func (a *App) wireWeb(context.Context) error {
+	a.Server.ServeSessions(a.Agent, a.Approval.Waiting)
+	return nil
+}
 
 // Greet tells the person who started the gateway where its web page is.
 func (a *App) Greet(io.Writer) {}

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/hex"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"claw/internal/access"
+	"claw/internal/store"
+)
+
+// A browser's secret is split in two, and neither half tells anything of it. One
+// half is a cookie, which no script can read, but which browsers also send to every
+// other port of the host. The other is a key that the page keeps for its own origin
+// alone, and sends where other clients send their token.
+const (
+	browserToken = "browser"
+	browserLife  = 90 * 24 * time.Hour
+	keyPrefix    = "page_"
+)
+
+// SignIn signs the requesting browser in as a device, as part of tx, and returns the page's key.
+func (s *Server) SignIn(tx *store.Tx, w http.ResponseWriter, r *http.Request, device access.Device) (key string, err error) {
+	secret, err := s.directory.Issue(tx, access.Token{Kind: browserToken, UserID: device.UserID, DeviceID: device.ID, Expires: time.Now().Add(browserLife)})
+	pad, masked := make([]byte, len(secret)), []byte(secret)
+	_, _ = rand.Read(pad) // it never fails
+	subtle.XORBytes(masked, masked, pad)
+	tx.OnCommit(func() { s.setCookie(w, r, hex.EncodeToString(masked), browserLife) })
+	return keyPrefix + hex.EncodeToString(pad), err
+}
+
+// ClearCookie makes a browser drop its half of the secret.
+func (s *Server) ClearCookie(w http.ResponseWriter, r *http.Request) {
+	s.setCookie(w, r, "", -time.Second)
+}
+
+func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, value string, life time.Duration) {
+	http.SetCookie(w, &http.Cookie{
+		Name: s.cookieName(), Value: value, Path: "/", MaxAge: int(life.Seconds()),
+		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(r.Header.Get("Origin"), "https:"),
+	})
+}
+
+// cookieName differs between gateways, so that two on one host leave each other's cookie alone.
+func (s *Server) cookieName() string { return "claw_" + access.Hash(s.directory.OwnerID())[:8] }
+
+// browserSecret joins a page's key and its request's cookie. It is "" if they are no pair.
+func (s *Server) browserSecret(r *http.Request, key string) string {
+	cookie, err := r.Cookie(s.cookieName())
+	if err != nil {
+		return ""
+	}
+	secret, _ := hex.DecodeString(cookie.Value) // what is not hex gives a wrong secret
+	pad, _ := hex.DecodeString(strings.TrimPrefix(key, keyPrefix))
+	return string(secret[:subtle.XORBytes(secret, secret, pad)])
+}
+
+// SameOrigin refuses a request that a browser makes for a page that is not the gateway's own. Another port is another origin.
+func (s *Server) SameOrigin(r *http.Request) error {
+	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
+	from, err := url.Parse(origin)
+	own := origin == "" || err == nil && strings.EqualFold(from.Host, r.Host) || strings.EqualFold(origin, s.publicOrigin())
+	if !own || site == "cross-site" || site == "same-site" {
+		return Problem(http.StatusForbidden, "BAD_ORIGIN", "This request comes from a page that is not Claw's. Behind a proxy, set [server].public_url to the address that you use.")
+	}
+	return nil
+}
+
+// publicOrigin is what a page's Origin is behind a proxy, which may change the Host. It is "" without one.
+func (s *Server) publicOrigin() string {
+	if s.Config.PublicURL == "" {
+		return ""
+	}
+	return strings.Join(strings.SplitN(s.Config.PublicURL, "/", 4)[:3], "/")
+}
