@@ -1,22 +1,73 @@
 package app
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"net/http"
+	"slices"
+	"sync"
 
+	"claw/internal/channel/telegram"
 	"claw/internal/chat"
+	"claw/internal/feature/account"
+	"claw/internal/feature/activity"
+	"claw/internal/feature/apps"
+	"claw/internal/feature/login"
+	"claw/internal/feature/roles"
+	"claw/internal/feature/uploads"
+	"claw/internal/feature/users"
+	"claw/internal/outbound"
 )
 
-// ErrRestart is Run's error when the gateway has stopped in order to be opened again.
-var ErrRestart = errors.New("the gateway restarts")
-
 // Platform holds what stands behind the command line and the web pages.
-type Platform struct{}
+type Platform struct {
+	Login    *login.Desk
+	Activity *activity.Feed
+	Uploads  *uploads.Shelf
+}
 
-func (a *App) wirePlatform(context.Context) error { return nil }
+func (a *App) wirePlatform(context.Context) error {
+	a.Login = login.New(a.Server)
+	if a.Config.Active(telegram.Name) {
+		a.Login.Offer(telegram.Name, func(ctx context.Context, code string) (string, error) {
+			bot, err := telegram.Check(ctx, a.Config.Channels.Telegram)
+			return "https://t.me/" + bot + "?start=" + code, err
+		})
+	}
+	account.Serve(a.Server, a.Models)
+
+	guarded := sync.OnceValue(func() *http.Client { return outbound.Client(a.Config.Web.Allow) })
+	a.Uploads = &uploads.Shelf{Server: a.Server, Config: a.Config, Fetch: func(r *http.Request) (*http.Response, error) { return guarded().Do(r) }}
+	a.Uploads.Serve()
+
+	cast := &roles.Cast{Server: a.Server, ResolveModel: a.Models.Resolve}
+	a.Activity = activity.New(a.Server, cast)
+	cast.Feed, a.Gateway.Unreached = a.Activity, a.Activity.Unreached
+	cast.Serve()
+	a.Gateway.Use(cast.Play)
+	a.Gateway.Use(a.Activity.Welcome)
+
+	host := &apps.Host{DB: a.DB, Spaces: a.Spaces, Origin: cmp.Or(a.Config.Server.PublicURL, a.URL)}
+	host.Serve(a.Server)
+
+	office := &users.Office{
+		Server: a.Server, Config: a.Config, Notify: a.Activity.Notify, Forget: a.Agent.Forget,
+		Invite: func(ctx context.Context, name, deviceID string) (string, error) {
+			return a.Pairing.Invite(ctx, name, deviceID)
+		},
+	}
+	office.Serve()
+
+	a.Actions.Add(slices.Concat(a.Login.Actions(), cast.Actions(), a.Activity.Actions(), host.Actions())...)
+	return nil
+}
 
 func (a *App) finishRestore(context.Context) error { return nil }
 
+// sendFile gives a file an id, where its chat needs one to fetch it.
 func (a *App) sendFile(ctx context.Context, reply chat.Reply) error {
+	if err := a.Uploads.Attach(ctx, reply); err != nil {
+		return err
+	}
 	return a.Gateway.Send(ctx, reply)
 }

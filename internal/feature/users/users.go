@@ -1,0 +1,211 @@
+// Package users lets the owner manage the people on the gateway: their plans, their credits, and their removal.
+package users
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"claw/internal/access"
+	"claw/internal/api"
+	"claw/internal/chat"
+	"claw/internal/config"
+	"claw/internal/gateway"
+	"claw/internal/protocol"
+	"claw/internal/store"
+	"claw/internal/text"
+)
+
+// maxGrant catches a slip of the finger, and keeps sums far from overflow.
+const maxGrant = 100_000
+
+// An Office holds what the routes work on.
+type Office struct {
+	Server *api.Server
+	Config *config.Config
+	// Invite returns a pairing code that makes a new member.
+	Invite func(ctx context.Context, name, deviceID string) (string, error)
+	// Notify tells a user's private feed.
+	Notify func(tx *store.Tx, userID string, a protocol.Activity) error
+	// Forget deletes a conversation.
+	Forget func(tx *store.Tx, conversation string) error
+}
+
+// Serve adds the routes.
+func (o *Office) Serve() {
+	const path = protocol.Prefix + "/users"
+	need := access.Permission{Name: "security:users", Rank: chat.Owner}
+	o.Server.HandleIf(need, "GET "+path, o.list)
+	o.Server.HandleIf(need, "POST "+path+"/invite", o.invite)
+	o.Server.HandleIf(need, "PUT "+path+"/{user}/plan", o.onUser(o.setPlan))
+	o.Server.HandleIf(need, "POST "+path+"/{user}/credits", o.onUser(o.grant))
+	o.Server.HandleIf(need, "DELETE "+path+"/{user}", o.onUser(o.remove))
+}
+
+type summary struct {
+	ID string `json:"user_id"`
+	protocol.Balance
+	Rank       chat.Rank `json:"rank"`
+	SpentToday float64   `json:"spent_today"`
+	CreatedAt  time.Time `json:"created_at"`
+}
+
+func (o *Office) summarise(ctx context.Context, u chat.User) (summary, error) {
+	account, err := o.Server.Meter.Account(ctx, u)
+	return summary{u.ID, protocol.Balance{DisplayName: u.Name, Credits: account.Credits().Dollars(), Membership: u.Plan}, u.Rank, account.Spent.Dollars(), u.Created}, err
+}
+
+func (o *Office) list(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
+	users, err := o.Server.Gateway.Directory.Users(r.Context())
+	if err != nil {
+		return err
+	}
+	summaries := make([]summary, len(users))
+	for i, u := range users {
+		if summaries[i], err = o.summarise(r.Context(), u); err != nil {
+			return err
+		}
+	}
+	return api.Respond(w, map[string]any{"users": summaries})
+}
+
+func (o *Office) invite(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+	var body struct{ Name string }
+	if err := api.Decode(w, r, &body); err != nil {
+		return err
+	}
+	name := text.Line(body.Name, 64)
+	if name == "" {
+		return api.Invalid("give the new member's name")
+	}
+	code, err := o.Invite(r.Context(), name, caller.Token.DeviceID)
+	if err != nil {
+		return err
+	}
+	return api.Respond(w, map[string]string{"name": name, "code": code, "next": "Within five minutes, " + name + " sends the gateway: verify " + code})
+}
+
+// onUser finds the user that the path names by id or by name, and answers with what change returns.
+func (o *Office) onUser(change func(http.ResponseWriter, *http.Request, chat.User) (any, error)) func(http.ResponseWriter, *http.Request, api.Caller) error {
+	return func(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
+		users, err := o.Server.Gateway.Directory.Users(r.Context())
+		if err != nil {
+			return err
+		}
+		name := api.Param(r, "user")
+		if i := slices.IndexFunc(users, func(u chat.User) bool { return u.ID == name }); i >= 0 {
+			users = users[i : i+1] // whatever others call themselves
+		} else if users = slices.DeleteFunc(users, func(u chat.User) bool { return !strings.EqualFold(u.Name, name) }); len(users) == 0 {
+			return api.Problem(http.StatusNotFound, "NOT_FOUND", fmt.Sprintf("There is no user %q.", text.Line(name, 64)))
+		} else if len(users) > 1 {
+			return api.Invalid("%d users have that name; give the user_id", len(users))
+		}
+		result, err := change(w, r, users[0])
+		if err != nil {
+			return err
+		}
+		return api.Respond(w, result)
+	}
+}
+
+func (o *Office) tell(tx *store.Tx, userID, news string) error {
+	return o.Notify(tx, userID, protocol.Activity{
+		Action: "credit_change", Verb: protocol.Verb{English: "changed your credits"}, Target: protocol.Target{Type: "credit", ID: userID, Label: news},
+	})
+}
+
+func (o *Office) setPlan(w http.ResponseWriter, r *http.Request, user chat.User) (_ any, err error) {
+	var body struct{ Plan string }
+	if err := api.Decode(w, r, &body); err != nil {
+		return nil, err
+	}
+	plans := append(slices.Sorted(maps.Keys(o.Config.Plans)), "free")
+	i := slices.IndexFunc(plans, func(plan string) bool { return strings.EqualFold(plan, strings.TrimSpace(body.Plan)) })
+	if i < 0 {
+		return nil, api.Invalid("there is no plan %q; there are: %s. Add one as [plans.NAME] in config.toml.", text.Line(body.Plan, 40), strings.Join(plans, ", "))
+	}
+	if user, err = o.Server.Gateway.Directory.Update(r.Context(), user.ID, func(u *chat.User) { u.Plan = plans[i] }); err != nil {
+		return nil, err
+	}
+	if err := o.Server.Gateway.DB.Write(r.Context(), func(tx *store.Tx) error {
+		return o.tell(tx, user.ID, fmt.Sprintf("Your plan is now %s, with %s a day", user.Plan, chat.USD(*o.Config.Plan(user.Plan).DailyUSD)))
+	}); err != nil {
+		return nil, err
+	}
+	return o.summarise(r.Context(), user)
+}
+
+func (o *Office) grant(w http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
+	var body struct{ Credits float64 }
+	if err := api.Decode(w, r, &body); err != nil {
+		return nil, err
+	} else if body.Credits <= 0 || body.Credits > maxGrant {
+		return nil, api.Invalid("credits must be above 0 and at most %d US dollars", maxGrant)
+	}
+	if err := o.Server.Gateway.DB.Write(r.Context(), func(tx *store.Tx) error {
+		if err := o.Server.Meter.Grant(tx, user.ID, chat.USD(body.Credits)); err != nil {
+			return err
+		}
+		return o.tell(tx, user.ID, fmt.Sprintf("You were granted %s", chat.USD(body.Credits)))
+	}); err != nil {
+		return nil, err
+	}
+	return o.summarise(r.Context(), user)
+}
+
+func (o *Office) remove(_ http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
+	if user.Rank == chat.Owner {
+		return nil, api.Invalid("the owner cannot be removed")
+	}
+	g, result := o.Server.Gateway, map[string]any{"removed": true, "user_id": user.ID}
+	if err := g.DB.Write(r.Context(), func(tx *store.Tx) error {
+		devices, err := g.Directory.Devices(tx, user.ID)
+		if err != nil {
+			return err
+		}
+		for _, device := range devices {
+			if device.Vouched {
+				result["warning"] = fmt.Sprintf("Take %s out of [channels.%s] in config.toml, or the next start lets them in again.", device.Source, device.Channel)
+			}
+			if err := g.Evict(tx, device); err != nil {
+				return err
+			}
+		}
+		return o.erase(tx, user.ID)
+	}); err != nil {
+		return nil, err
+	}
+	if err := os.RemoveAll(g.Spaces.Dir(user.ID)); err != nil {
+		return nil, err
+	}
+	return result, g.DB.Scrub(r.Context())
+}
+
+// erase deletes a user, and the rows that do not go with theirs by themselves.
+func (o *Office) erase(tx *store.Tx, userID string) error {
+	g := o.Server.Gateway
+	if err := g.Stop(tx, gateway.Selection{UserID: userID}); err != nil {
+		return err
+	}
+	conversations, err := store.All(tx, store.Column[string], `SELECT DISTINCT conversation FROM log WHERE space = $1`, userID)
+	if err != nil {
+		return err
+	}
+	for _, conversation := range conversations {
+		if err := o.Forget(tx, conversation); err != nil {
+			return err
+		}
+	}
+	for _, query := range []string{`DELETE FROM outbox WHERE chat LIKE $1 || '/%'`, `DELETE FROM spend WHERE user_id = $1`, `DELETE FROM users WHERE id = $1`} {
+		if err := tx.Exec(query, userID); err != nil {
+			return err
+		}
+	}
+	g.Directory.Changed(tx)
+	return nil
+}
