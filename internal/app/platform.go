@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"claw/internal/channel/telegram"
 	"claw/internal/chat"
 	"claw/internal/feature/account"
 	"claw/internal/feature/activity"
@@ -28,12 +27,6 @@ type Platform struct {
 
 func (a *App) wirePlatform(context.Context) error {
 	a.Login = login.New(a.Server)
-	if a.Config.Active(telegram.Name) {
-		a.Login.Offer(telegram.Name, func(ctx context.Context, code string) (string, error) {
-			bot, err := telegram.Check(ctx, a.Config.Channels.Telegram)
-			return "https://t.me/" + bot + "?start=" + code, err
-		})
-	}
 	account.Serve(a.Server, a.Models)
 
 	guarded := sync.OnceValue(func() *http.Client { return outbound.Client(a.Config.Web.Allow) })

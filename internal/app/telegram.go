@@ -20,6 +20,11 @@ func (a *App) wireTelegram(ctx context.Context) error {
 	for _, id := range cfg.Owners {
 		ranks[strconv.FormatInt(id, 10)] = chat.Owner
 	}
-	a.Gateway.Add(telegram.New(cfg))
+	channel := telegram.New(cfg)
+	a.Gateway.Add(channel)
+	a.Login.Offer(telegram.Name, func(ctx context.Context, code string) (string, error) {
+		bot, err := channel.Username(ctx)
+		return "https://t.me/" + bot + "?start=" + code, err
+	})
 	return a.Directory.Vouch(ctx, telegram.Name, ranks)
 }
