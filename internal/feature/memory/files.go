@@ -1,0 +1,198 @@
+package memory
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"claw/internal/document"
+	"claw/internal/store"
+	"claw/internal/text"
+)
+
+// A file is a workspace file as the index last saw it.
+type file struct {
+	id                   int64
+	path, stamp, problem string
+}
+
+func readFiles(r store.Reader, space string) ([]file, error) {
+	return store.All(r, func(f *file) []any { return []any{&f.id, &f.path, &f.stamp, &f.problem} },
+		`SELECT id, path, stamp, problem FROM memory_files WHERE space = $1 ORDER BY path`, space)
+}
+
+// kindOf says what a workspace's file is to memory, or "" if nothing.
+func kindOf(name string) Kind {
+	folder, _, _ := strings.Cut(name, "/")
+	switch extension := strings.ToLower(path.Ext(name)); {
+	case strings.EqualFold(name, "MEMORY.md"), strings.EqualFold(folder, "memory") && slices.Contains([]string{".md", ".markdown", ".txt"}, extension):
+		return Note
+	case isDocumentFolder(folder) && slices.Contains([]string{"", ".txt", ".text", ".log", ".md", ".markdown", ".html", ".htm", ".csv", ".tsv", ".json", ".pdf"}, extension):
+		return Document
+	}
+	return ""
+}
+
+func isDocumentFolder(name string) bool { return name == "uploads" || name == "received" }
+
+// scan lists the files of a workspace that belong in the index. It follows no link.
+func (m *Memory) scan(space string) (map[string]fs.FileInfo, error) {
+	root, err := m.Spaces.Root(space)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	found := map[string]fs.FileInfo{}
+	return found, fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." { // what cannot be listed is not searched
+			return nil
+		}
+		hidden := strings.HasPrefix(entry.Name(), ".") || text.Clean(name) != name
+		if entry.IsDir() && (hidden || path.Dir(name) == "." && !isDocumentFolder(name) && !strings.EqualFold(name, "memory")) {
+			return fs.SkipDir
+		}
+		if entry.Type().IsRegular() && !hidden && kindOf(name) != "" {
+			if info, err := entry.Info(); err == nil {
+				found[name] = info
+			}
+		}
+		return nil
+	})
+}
+
+func stampOf(info fs.FileInfo) string { return fmt.Sprint(info.Size(), " ", info.ModTime().UnixNano()) }
+
+// indexFiles follows what has been added to a workspace, changed and deleted.
+func (m *Memory) indexFiles(ctx context.Context, space string) error {
+	known, err := readFiles(m.DB.Read(ctx), space)
+	if err != nil {
+		return err
+	}
+	found, err := m.scan(space)
+	if err != nil {
+		return err
+	}
+	for _, f := range known {
+		switch info, ok := found[f.path]; {
+		case !ok:
+			if err := m.dropFile(ctx, space, f.id); err != nil {
+				return err
+			}
+		case stampOf(info) == f.stamp:
+			delete(found, f.path)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if err := m.indexFile(ctx, space, name, found[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Memory) dropFile(ctx context.Context, space string, id int64) error {
+	if _, err := m.DB.Exec(ctx, `UPDATE memory_files SET stamp = '' WHERE id = $1`, id); err != nil {
+		return err
+	}
+	if _, err := m.prune(ctx, space, id, nil); err != nil {
+		return err
+	}
+	_, err := m.DB.Exec(ctx, `DELETE FROM memory_files WHERE id = $1`, id)
+	return err
+}
+
+// indexFile touches only the chunks that differ, so the others keep their ids and their vectors.
+func (m *Memory) indexFile(ctx context.Context, space, name string, info fs.FileInfo) error {
+	var id int64
+	err := m.write(ctx, space, func(tx *store.Tx) (err error) {
+		id, err = store.One(tx, store.Column[int64], `INSERT INTO memory_files (space, user_id, path, stamp, problem)
+			VALUES ($1, (SELECT id FROM users WHERE id = $1), $2, '', '') ON CONFLICT (space, path) DO UPDATE SET stamp = '' RETURNING id`, space, name)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var problem string
+	chunks, err := m.readChunks(ctx, space, Chunk{Kind: kindOf(name), Source: name, At: info.ModTime()})
+	if err != nil {
+		problem = text.Line(text.Clean(strings.TrimPrefix(err.Error(), name+": ")), 200)
+	}
+	missing, err := m.prune(ctx, space, id, chunks)
+	if err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(missing, batchSize) {
+		var drafts []draft
+		for _, c := range batch {
+			drafts = append(drafts, c.draft(space, id, c.Label+"\n"+c.Text))
+		}
+		if err := m.add(ctx, space, drafts); err != nil {
+			return err
+		}
+	}
+	_, err = m.DB.Exec(ctx, `UPDATE memory_files SET stamp = $2, problem = $3 WHERE id = $1`, id, stampOf(info), problem)
+	return err
+}
+
+// readChunks cuts up the file that c names. A document's first chunk is also found by the file's name.
+func (m *Memory) readChunks(ctx context.Context, space string, c Chunk) (chunks []Chunk, err error) {
+	if c.Kind == Note {
+		content, err := m.readNotes(space, c.Source)
+		for _, n := range notesOf(content) {
+			chunks = append(chunks, n.chunks(c)...)
+		}
+		return chunks, err
+	}
+	data, err := m.Spaces.Read(space, c.Source, document.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	content, err := document.Text(ctx, data, "", c.Source)
+	c.Label = strings.TrimSuffix(path.Base(c.Source), path.Ext(c.Source))
+	for _, passage := range passages(content) {
+		c.Text = passage
+		chunks, c.Label = append(chunks, c), ""
+	}
+	return chunks, err
+}
+
+// prune removes a file's chunks that are not among those wanted, and returns the wanted ones that it lacks.
+func (m *Memory) prune(ctx context.Context, space string, file int64, wanted []Chunk) (missing []Chunk, err error) {
+	stored, err := store.All(m.DB.Read(ctx), store.Column[string], `SELECT digest FROM memory_chunks WHERE file = $1 ORDER BY id`, file)
+	if err != nil {
+		return nil, err
+	}
+	unwanted := map[string]bool{}
+	for _, digest := range stored {
+		unwanted[digest] = true
+	}
+	for _, c := range wanted {
+		digest := c.digest()
+		if _, ok := unwanted[digest]; !ok {
+			missing = append(missing, c)
+		}
+		unwanted[digest] = false
+	}
+	stored = slices.DeleteFunc(stored, func(digest string) bool { return !unwanted[digest] })
+	for batch := range slices.Chunk(stored, batchSize) {
+		err := m.write(ctx, space, func(tx *store.Tx) error {
+			for _, digest := range batch {
+				if err := tx.Exec(`DELETE FROM memory_chunks WHERE file = $1 AND digest = $2`, file, digest); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(stored) > 0 {
+		err = m.DB.Scrub(ctx)
+	}
+	return missing, err
+}

@@ -1,0 +1,142 @@
+package memory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"claw/internal/store"
+	"claw/internal/text"
+)
+
+const (
+	// notesFile is where Save writes.
+	notesFile    = "memory/notes.md"
+	maxNote      = 16 << 10
+	maxNotesFile = 4 << 20
+)
+
+// Notes lists a space's notes, newest first.
+func (m *Memory) Notes(ctx context.Context, space string) (notes []Chunk, err error) {
+	err = m.current(ctx, space, func(*catalog) error {
+		notes, err = store.All(m.DB.Read(ctx), chunkFields,
+			selectChunks+`WHERE file IN (SELECT id FROM memory_files WHERE space = $1) AND kind = 'note' ORDER BY id DESC`, space)
+		return err
+	})
+	return notes, err
+}
+
+// Save adds a note as a list item, unless it is there already, and returns its first chunk.
+func (m *Memory) Save(ctx context.Context, space, content string) (saved Chunk, err error) {
+	content = strings.TrimSpace(text.Clean(text.Decode([]byte(content))))
+	if content == "" {
+		return saved, errors.New("the note is empty")
+	} else if len(content) > maxNote {
+		return saved, fmt.Errorf("a note holds at most %d KiB; write longer text to a file in memory/", maxNote>>10)
+	}
+	content, _ = cutBullet(content)
+	content = strings.ReplaceAll(strings.TrimSpace(content), "\n", "\n  ")
+	var kept note
+	err = m.current(ctx, space, func(*catalog) error {
+		return m.editNotes(ctx, space, notesFile, func(file string) (string, error) {
+			isIt := func(n note) bool { return n.text == content }
+			if !slices.ContainsFunc(notesOf(file), isIt) {
+				file = strings.TrimLeft(strings.TrimSuffix(file, "\n")+"\n- "+content+"\n", "\n")
+			}
+			notes := notesOf(file)
+			kept = notes[max(0, slices.IndexFunc(notes, isIt))]
+			if !isIt(kept) {
+				return "", fmt.Errorf("%s ends in a code block that is not closed", notesFile)
+			} else if len(file) > maxNotesFile {
+				return "", fmt.Errorf("%s is full (%d MiB); move some of it to another file in memory/", notesFile, maxNotesFile>>20)
+			}
+			return file, nil
+		})
+	})
+	if err != nil {
+		return saved, err
+	}
+	return store.One(m.DB.Read(ctx), chunkFields, selectChunks+`WHERE file = (SELECT id FROM memory_files WHERE space = $1 AND path = $2) AND digest = $3`,
+		space, notesFile, kept.chunks(saved)[0].digest())
+}
+
+// Forget deletes the note that a chunk is of from its file, or keeps its message out of memory for good. It returns the chunk.
+func (m *Memory) Forget(ctx context.Context, space string, id int64) (gone Chunk, err error) {
+	err = m.current(ctx, space, func(*catalog) error {
+		switch gone, err = store.One(m.DB.Read(ctx), chunkFields, selectChunks+`WHERE id = $1 AND space = $2`, id, space); {
+		case err != nil:
+			return fmt.Errorf("memory %d: %w", id, err)
+		case gone.Kind == Document:
+			return fmt.Errorf("memory %d is part of %s: delete or edit that file", id, gone.Source)
+		case gone.Kind == Note:
+			return m.editNotes(ctx, space, gone.Source, func(file string) (string, error) { return without(file, gone), nil })
+		}
+		return m.forgetMessage(ctx, space, gone.Entry)
+	})
+	return gone, err
+}
+
+func (m *Memory) forgetMessage(ctx context.Context, space string, entry int64) error {
+	err := m.write(ctx, space, func(tx *store.Tx) error {
+		if err := tx.Exec(`INSERT INTO memory_forgotten (entry) SELECT id FROM log WHERE id = $1 ON CONFLICT DO NOTHING`, entry); err != nil {
+			return err
+		}
+		return tx.Exec(`DELETE FROM memory_chunks WHERE entry = $1`, entry)
+	})
+	if err != nil {
+		return err
+	}
+	return m.DB.Scrub(ctx)
+}
+
+// without is a file less the notes that hold a chunk.
+func without(file string, gone Chunk) string {
+	for _, n := range slices.Backward(notesOf(file)) {
+		if slices.Contains(n.chunks(gone), gone) {
+			file = file[:n.start] + file[n.end:]
+		}
+	}
+	return file
+}
+
+// chunks cuts up a note. like gives them their other fields.
+func (n note) chunks(like Chunk) (all []Chunk) {
+	for _, passage := range passages(n.text) {
+		like.Label, like.Text = text.Head(n.heading, 200), passage
+		all = append(all, like)
+	}
+	return all
+}
+
+func (m *Memory) readNotes(space, name string) (string, error) {
+	data, err := m.Spaces.Read(space, name, maxNotesFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return text.Clean(text.Decode(data)), err
+}
+
+// editNotes rewrites a file and indexes it. A second run of edit must change nothing more.
+func (m *Memory) editNotes(ctx context.Context, space, name string, edit func(file string) (string, error)) error {
+	// The transaction keeps two gateways from losing each other's edits.
+	err := m.write(ctx, space, func(tx *store.Tx) error {
+		file, err := m.readNotes(space, name)
+		if err == nil {
+			file, err = edit(file)
+		}
+		if err == nil {
+			err = m.Spaces.Write(space, name, strings.NewReader(file))
+		}
+		if err != nil {
+			return err
+		}
+		return tx.Exec(`UPDATE memory_files SET stamp = '' WHERE space = $1 AND path = $2`, space, name)
+	})
+	if err != nil {
+		return err
+	}
+	return m.indexFiles(ctx, space)
+}
