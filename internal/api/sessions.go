@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -44,19 +43,6 @@ func (s *Server) address(caller Caller, sessionID string) chat.Address {
 	return chat.Address{Channel: s.Sessions.name, Chat: SessionChat(caller.ID, sessionID)}
 }
 
-// Count reads a query's whole number from 1 to most, which is usual where it is left out.
-func Count(r *http.Request, name string, usual, most int64) (int64, error) {
-	value := r.URL.Query().Get(name)
-	if value == "" {
-		return usual, nil
-	}
-	n, err := strconv.ParseInt(value, 10, 64)
-	if err != nil || n < 1 || n > most {
-		return 0, Problem(http.StatusBadRequest, "INVALID_ARGS", name+" must be a whole number from 1 to "+strconv.FormatInt(most, 10)+".")
-	}
-	return n, nil
-}
-
 func (s sessions) commands(w http.ResponseWriter, _ *http.Request, caller Caller) error {
 	var menu protocol.Commands
 	for _, command := range s.Gateway.Commands(caller.Rank) {
@@ -89,7 +75,7 @@ func (s sessions) list(w http.ResponseWriter, r *http.Request, caller Caller) er
 	if err != nil {
 		return err
 	}
-	list = list[:min(len(list), int(limit))]
+	list = list[:min(len(list), limit)]
 	for i := range list {
 		list[i].Title = cmp.Or(text.Line(list[i].Title, 80), "Untitled")
 	}

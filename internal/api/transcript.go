@@ -23,17 +23,17 @@ func (s sessions) transcript(w http.ResponseWriter, r *http.Request, caller Call
 	if err != nil {
 		return err
 	}
-	before, err := Count(r, "before", math.MaxInt64, math.MaxInt64)
+	before, err := Count(r, "before", math.MaxInt, math.MaxInt)
 	if err != nil {
 		return err
 	}
 	ctx, at := r.Context(), s.address(caller, r.PathValue("id"))
-	entries, err := s.agent.Transcript(ctx, at.String(), before, int(limit)+2)
+	entries, err := s.agent.Transcript(ctx, at.String(), int64(before), limit+2)
 	if err != nil {
 		return err
 	}
 	var page protocol.Transcript
-	if start := len(entries) - int(limit); start > 0 {
+	if start := len(entries) - limit; start > 0 {
 		if entries[start].Kind == agent.Tool { // results stay with their calls
 			start--
 		}
@@ -41,7 +41,7 @@ func (s sessions) transcript(w http.ResponseWriter, r *http.Request, caller Call
 			page.Before = entries[0].ID
 		}
 	}
-	if before == math.MaxInt64 {
+	if before == math.MaxInt {
 		if page.Pending, entries, err = s.pending(ctx, at, entries); err != nil {
 			return err
 		}
