@@ -1,5 +1,25 @@
 package app
 
-import "context"
+import (
+	"context"
 
-func (a *App) wireWhatsApp(context.Context) error { return nil }
+	"claw/internal/channel/whatsapp"
+	"claw/internal/config"
+)
+
+func (a *App) wireWhatsApp(context.Context) error {
+	channel := whatsapp.New(a.Gateway, a.Config)
+	channel.Routes(a.Server, a.activateWhatsApp)
+	if a.Config.Active(whatsapp.Name) {
+		a.Gateway.Add(channel)
+	}
+	return nil
+}
+
+func (a *App) activateWhatsApp() error {
+	if err := config.Save(a.Config.Home, map[string]any{"channels.active": append(a.Config.Channels.Active, whatsapp.Name)}); err != nil {
+		return err
+	}
+	a.Restart()
+	return nil
+}
