@@ -17,7 +17,7 @@ func (a *App) wireWhatsApp(context.Context) error {
 }
 
 func (a *App) activateWhatsApp() error {
-	if err := config.Save(a.Config.Home, map[string]any{"channels.active": append(a.Config.Channels.Active, whatsapp.Name)}); err != nil {
+	if err := config.Activate(a.Config.Home, whatsapp.Name); err != nil {
 		return err
 	}
 	a.Restart()
