@@ -145,6 +145,10 @@ func TestAlertsReachEveryoneOnlyFromTheOwnerOrAPairedGuest(t *testing.T) {
 	for _, listener := range []rig.Talker{owner, member, sensor, board} {
 		rig.Lacks(t, rig.Await(t, listener, "[ALERT: critical] too hot (from claw/command/boiler)"), "member's", "model's")
 	}
+	for range 50 {
+		sensor.Say("/notify stuck")
+	}
+	rig.Await(t, sensor, "too many alerts")
 	rig.Tell(t, owner, `tool notify message=" "`, "[FAIL] notify: message is empty")
 	rig.Tell(t, owner, "tool notify message=x priority=loud", `[FAIL] notify: priority "loud" is not one of low, normal, high, critical`)
 }

@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"claw/internal/access"
 	"claw/internal/action"
@@ -19,11 +23,19 @@ import (
 // maxMessage keeps the tool's alert to one message on a phone.
 const maxMessage = 4000
 
+// A guest's alerts are paced, or one stuck sensor would bury the replies in everyone's chat.
+const (
+	guestBurst = 30
+	guestPause = 10 * time.Second
+)
+
 // A Notifier sends alerts.
 type Notifier struct {
 	Gateway *gateway.Gateway
 	// Boards get every alert that is for everyone, though no device stands behind them.
 	Boards []chat.Address
+
+	guests sync.Map // user id → *rate.Limiter
 }
 
 // Alert posts a message to every paired source on every active channel, and to the boards, as part of tx.
@@ -76,6 +88,12 @@ func (n *Notifier) notify(ctx context.Context, call *action.Call, a args) (any, 
 	guest, paired := call.User.Rank == chat.Guest, call.DeviceID != ""
 	if guest && !paired && call.ByModel { // such as another agent's task
 		return nil, chat.Denied.Because("alerts are only for people with a paired device")
+	}
+	if guest && paired {
+		pace, _ := n.guests.LoadOrStore(call.User.ID, rate.NewLimiter(rate.Every(guestPause), guestBurst))
+		if !pace.(*rate.Limiter).Allow() {
+			return nil, chat.Refused.Because(fmt.Sprintf("too many alerts: after %d, a guest may send one every %s", guestBurst, guestPause))
+		}
 	}
 	return "Event published: system/alert", n.Gateway.DB.Write(ctx, func(tx *store.Tx) error {
 		switch reply := alert(a.Message, a.Priority); {

@@ -128,7 +128,7 @@ func paired(d access.Device) string {
 }
 
 type authArgs struct {
-	Token string `json:"token"`
+	Token string `json:"token" cmd:"rest"`
 }
 
 // auth sees only the tokens that no channel took, and keeps them from the log and the model.

@@ -1,0 +1,99 @@
+package tcp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"claw/internal/access"
+	"claw/internal/chat"
+	"claw/internal/config"
+	"claw/internal/gateway"
+	"claw/internal/store/storetest"
+)
+
+type inbox struct {
+	gateway.Inbox
+	accepted chan chat.Message
+}
+
+func (inbox) Ready()                        {}
+func (inbox) Flush(context.Context, string) {}
+
+func (in inbox) Accept(_ context.Context, messages ...chat.Message) error {
+	in.accepted <- messages[0]
+	return nil
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// dial runs a channel, which tune may change, and connects to it.
+func dial(t *testing.T, tune func(*Channel)) (*Channel, *net.TCPConn, inbox) {
+	t.Parallel()
+	directory, err := access.Open(t.Context(), storetest.Open(t), "owner")
+	must(t, err)
+	ch, err := Listen(t.Context(), config.TCP{Bind: "127.0.0.1", MaxConnections: 10}, directory)
+	must(t, err)
+	tune(ch)
+	in, done := inbox{accepted: make(chan chat.Message, 1)}, make(chan error)
+	go func() { done <- ch.Run(t.Context(), in) }()
+	t.Cleanup(func() { <-done })
+	client, err := net.DialTCP("tcp", nil, ch.listener.Addr().(*net.TCPAddr))
+	must(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return ch, client, in
+}
+
+// greet connects, and returns the gateway's side of the connection too.
+func greet(t *testing.T, patience time.Duration) (*net.TCPConn, *conn) {
+	ch, client, in := dial(t, func(ch *Channel) { ch.patience = patience })
+	_, err := client.Write([]byte("hello\n"))
+	must(t, err)
+	return client, ch.of((<-in.accepted).From.Chat)[0]
+}
+
+func (c *conn) send(t *testing.T, text string) error {
+	return c.ch.Send(t.Context(), chat.Reply{To: chat.Address{Chat: c.id}, Text: text, Stored: true})
+}
+
+func wantEnd(t *testing.T, c *conn, want error) {
+	t.Helper()
+	select {
+	case <-c.ctx.Done():
+	case <-time.After(time.Minute):
+	}
+	if cause := context.Cause(c.ctx); !errors.Is(cause, want) {
+		t.Fatalf("the connection ended with %v, want %v", cause, want)
+	}
+}
+
+func TestClientThatNeverReadsIsClosedAndItsReplyKept(t *testing.T) {
+	_, c := greet(t, 100*time.Millisecond)
+	if err := c.send(t, strings.Repeat("a", 16<<20)); !errors.Is(err, gateway.ErrAway) {
+		t.Fatalf("got %v", err)
+	}
+	wantEnd(t, c, errSlow)
+}
+
+func TestSilentStrangerIsToldAndClosed(t *testing.T) {
+	_, client, _ := dial(t, func(ch *Channel) { ch.silence = time.Millisecond })
+	if said, err := io.ReadAll(client); err != nil || string(said) != "Connection closed: "+string(errSilent)+".\r\n" {
+		t.Fatalf("got %q, %v", said, err)
+	}
+}
+
+func TestReplyEndsItsLinesForTelnetAndNamesAFile(t *testing.T) {
+	got := render(chat.Reply{Text: "a\r\n\n\x1b]0;b\a\u009bc", File: &chat.File{Path: "d.txt"}})
+	if want := "a\r\n\r\n]0;bc\r\n[File: d.txt, in the workspace]\r\n"; string(got) != want {
+		t.Fatalf("got %q", got)
+	}
+}
