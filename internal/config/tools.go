@@ -138,6 +138,7 @@ type MCPServer struct {
 	Headers     map[string]string `toml:"headers"`
 	Description string            `toml:"description"`
 	Timeout     Duration          `toml:"timeout"`
+	Ask         []string          `toml:"ask"` // its tools that wait for a yes; * stands for any letters
 }
 
 func (m *MCPServer) check() error {

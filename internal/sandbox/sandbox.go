@@ -26,6 +26,7 @@ var ErrNone = errors.New("no sandbox works on this computer")
 type Rules struct {
 	Dir         string // where it starts; writable
 	Read, Write []string
+	Hide        []string // folders inside those
 	Network     bool
 	Env         []string // NAME=value, besides the harmless few
 	// Loose leaves everything else as it is outside, the network too. Only Claw's folders and other processes are hidden.
@@ -123,7 +124,7 @@ func (s *Sandbox) Command(rules Rules, argv ...string) (*exec.Cmd, error) {
 	}
 	var own []string
 	if !rules.Loose {
-		own = []string{"PATH=" + strings.Join(view.path, ":"), "HOME=" + rules.Dir, "TMPDIR=/tmp"}
+		own = []string{"PATH=" + strings.Join(view.Path, ":"), "HOME=" + rules.Dir, "TMPDIR=/tmp"}
 		if b.name != "bubblewrap" { // which alone can give a program a /tmp of its own
 			own[2] = "TMPDIR=" + rules.Dir
 		}
@@ -148,7 +149,7 @@ func (s *Sandbox) plan(rules Rules) plan {
 	}
 	add(readable, rules.Read...)
 	add(writable, append(slices.Clip(rules.Write), rules.Dir)...)
-	add(hidden, s.hidden...)
+	add(hidden, slices.Concat(s.hidden, rules.Hide)...)
 	slices.SortStableFunc(p.mounts, func(a, b mount) int { return len(a.real) - len(b.real) })
 	return p
 }
@@ -179,16 +180,16 @@ func (p plan) reaches(path string) bool {
 
 // A View is the programs that some Rules leave in reach.
 type View struct {
+	Path []string // the folders of its PATH
 	plan plan
-	path []string
 }
 
 // View looks at this computer as a program under the rules would.
 func (s *Sandbox) View(rules Rules) View {
 	v := View{plan: s.plan(rules)}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/local/bin", "/usr/bin", "/bin") {
-		if v.plan.reaches(dir) && !slices.Contains(v.path, dir) {
-			v.path = append(v.path, dir)
+		if v.plan.reaches(dir) && !slices.Contains(v.Path, dir) {
+			v.Path = append(v.Path, dir)
 		}
 	}
 	return v
@@ -196,7 +197,7 @@ func (s *Sandbox) View(rules Rules) View {
 
 // Find returns the path of a program on the sandbox's PATH, or "".
 func (v View) Find(program string) string {
-	for _, dir := range v.path {
+	for _, dir := range v.Path {
 		path := filepath.Join(dir, filepath.Base(program))
 		if _, err := exec.LookPath(path); err == nil && v.plan.reaches(path) {
 			return path

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
+	"unicode"
 
 	"claw/internal/access"
 	"claw/internal/action"
@@ -67,21 +69,31 @@ func (d *Desk) Ask(ctx context.Context, call *action.Call, q Question) (choice i
 		q.UserID = call.User.ID
 	}
 	db := d.gateway.DB
-	answers := make(chan answer, 256)
+	var asked atomic.Int64
+	answers := make(chan answer, 1)
 	defer d.answers.Subscribe(func(a answer) {
-		select {
-		case answers <- a:
-		default:
+		if a.Question == asked.Load() {
+			select {
+			case answers <- a:
+			default:
+			}
 		}
 	})()
 
 	var id int64
 	if err := db.Write(ctx, func(tx *store.Tx) (err error) {
+		if err := tx.Lock("questions " + q.UserID); err != nil {
+			return err
+		}
 		id, err = store.One(tx, store.Column[int64], `INSERT INTO questions (gateway, user_id, text, options) VALUES ($1, $2, $3, $4) RETURNING id`,
 			db.Self(), q.UserID, text.Clean(q.Text), store.JSON(q.Options))
+		if err == nil {
+			err = d.sweep(tx, q.UserID)
+		}
 		if err != nil {
 			return err
 		}
+		asked.Store(id)
 		reply := q.reply(id)
 		if q.UserID == call.User.ID && call.Message.Group == "" {
 			reply.To = call.Message.From
@@ -90,23 +102,19 @@ func (d *Desk) Ask(ctx context.Context, call *action.Call, q Question) (choice i
 	}); err != nil {
 		return 0, err
 	}
-	// A row that stays behind does no harm: nothing waits on it.
+	// A row that a crash leaves behind cannot be answered, and goes with the user's next question.
 	defer db.Exec(context.WithoutCancel(ctx), `DELETE FROM questions WHERE id = $1`, id) //nolint:errcheck
 
-	for timeout := time.After(Patience); ; {
-		select {
-		case a := <-answers:
-			if a.Question != id {
-				continue
-			} else if a.Choice < 0 {
-				return 0, ErrDenied
-			}
-			return a.Choice, nil
-		case <-timeout:
-			return 0, ErrNoAnswer
-		case <-ctx.Done():
-			return 0, context.Cause(ctx)
+	select {
+	case a := <-answers:
+		if a.Choice < 0 {
+			return 0, ErrDenied
 		}
+		return a.Choice, nil
+	case <-time.After(Patience):
+		return 0, ErrNoAnswer
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
 	}
 }
 
@@ -119,11 +127,24 @@ func (q Question) reply(id int64) chat.Reply {
 			buttons = append(buttons, chat.Button{Label: text.Line(option, 200), Command: fmt.Sprintf("/approve %d %d", id, i+1)})
 		}
 	}
-	reply := chat.Reply{Text: text.Printable(q.Text) + "\n", Buttons: append(buttons, deny)}
+	reply := chat.Reply{Text: visible(q.Text) + "\n", Buttons: append(buttons, deny)}
 	for _, button := range reply.Buttons {
 		reply.Text += "\n" + button.Label + ": " + button.Command
 	}
 	return reply
+}
+
+// visible spells out the characters that could hide or reorder a part of what is approved.
+func visible(question string) string {
+	var shown strings.Builder
+	for _, r := range strings.ReplaceAll(question, "\r\n", "\n") {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) {
+			fmt.Fprintf(&shown, `\u%04x`, r)
+		} else {
+			shown.WriteRune(r)
+		}
+	}
+	return shown.String()
 }
 
 type verdict struct {
@@ -194,6 +215,15 @@ func (d *Desk) Waiting(ctx context.Context, userID string) (replies []chat.Reply
 		replies = append(replies, Question{Text: q.text, Options: q.options}.reply(q.id))
 	}
 	return replies, err
+}
+
+// sweep deletes the questions that crashes have left behind, as far as the user's oldest open one.
+func (d *Desk) sweep(tx *store.Tx, userID string) error {
+	all, err := d.waiting(tx, userID)
+	if len(all) == 0 {
+		return err
+	}
+	return tx.Exec(`DELETE FROM questions WHERE user_id = $1 AND id < $2`, userID, all[0].id)
 }
 
 // find returns a user's open question by its id, or their only one for 0.

@@ -22,6 +22,7 @@ import (
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/document"
 	"claw/internal/text"
 	"claw/internal/workspace"
 )
@@ -42,7 +43,7 @@ type tools struct {
 func Actions(spaces workspace.Spaces, send func(context.Context, chat.Reply) error) []*action.Action {
 	t, permission := tools{spaces, send}, access.Permission{Name: "tools:files", Rank: chat.Member}
 	return []*action.Action{
-		action.New(action.Spec{Name: "read", Tool: "Read a text file or an image, or list a folder.", Permission: permission, Repeatable: true}, t.read),
+		action.New(action.Spec{Name: "read", Tool: "Read a text file, PDF or image, or list a folder.", Permission: permission, Repeatable: true}, t.read),
 		action.New(action.Spec{Name: "write", Tool: "Create or replace a file.", Permission: permission, Ordered: true}, t.write),
 		action.New(action.Spec{Name: "edit", Tool: "Replace one exact piece of text in a file.", Permission: permission, Ordered: true}, t.edit),
 		action.New(action.Spec{Name: "send_file", Tool: "Send a workspace file to this chat.", Permission: permission, Ordered: true}, t.sendFile),
@@ -55,7 +56,7 @@ type readArgs struct {
 	Limit  int    `json:"limit,omitempty" help:"number of lines"`
 }
 
-func (t tools) read(_ context.Context, call *action.Call, args readArgs) (any, error) {
+func (t tools) read(ctx context.Context, call *action.Call, args readArgs) (any, error) {
 	if args.Offset < 0 || args.Limit < 0 {
 		return nil, errors.New("offset and limit must not be negative")
 	}
@@ -76,6 +77,16 @@ func (t tools) read(_ context.Context, call *action.Call, args readArgs) (any, e
 	case slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) && info.Size() <= chat.MaxFile:
 		data, err := io.ReadAll(content)
 		return action.Picture{Text: fmt.Sprintf("%s (%s, %d bytes)", args.Path, kind, info.Size()), Images: [][]byte{data}}, err
+	case kind == "application/pdf" && info.Size() <= document.MaxSize:
+		data, err := io.ReadAll(io.LimitReader(content, document.MaxSize))
+		if err != nil {
+			return nil, err
+		}
+		words, err := document.Text(ctx, data, kind, args.Path)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", args.Path, err)
+		}
+		return lines(strings.NewReader(words), first, limit)
 	case !bytes.Contains(start, []byte{0}) && kind != "application/pdf": // such as a log with colours
 		return lines(content, first, limit)
 	default:

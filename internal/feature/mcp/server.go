@@ -1,0 +1,231 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"sync"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"claw/internal/config"
+	"claw/internal/process"
+	"claw/internal/text"
+)
+
+const (
+	// firstPatience is for the newest protocol's greeting, which an old server may never answer.
+	firstPatience = 20 * time.Second
+	startPatience = 2 * time.Minute // npx may have to download the server
+	oldProtocol   = "2025-11-25"
+	maxLine       = 16 << 20
+	maxTools      = 10_000
+)
+
+// A server is connected at its first use, and again at the first use after it is lost.
+type server struct {
+	*config.MCPServer
+	name   string
+	client *Client
+
+	mu   sync.Mutex
+	link *link
+}
+
+// A link is one connection. Its fields may be read once ready is closed.
+type link struct {
+	ready, lost chan struct{}
+	session     *sdk.ClientSession
+	stop        func()
+	stderr      process.Output
+	err         error
+}
+
+func closed(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *server) state() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch l := s.link; {
+	case l == nil:
+		return "not started"
+	case !closed(l.ready):
+		return "starting"
+	case l.err != nil:
+		return "failed: " + l.err.Error()
+	case closed(l.lost):
+		return "ended; it starts again at its next use"
+	}
+	return "connected"
+}
+
+// connect returns a working link, other than stale. Callers share one attempt, which outlasts their patience.
+func (s *server) connect(ctx context.Context, stale *link) (*link, error) {
+	s.mu.Lock()
+	if s.link == nil || s.link == stale || closed(s.link.lost) {
+		l := &link{ready: make(chan struct{}), lost: make(chan struct{}), stderr: process.Output{Limit: 1000}}
+		s.link = l
+		s.client.running.Go(func() { s.keep(l) })
+	}
+	l := s.link
+	s.mu.Unlock()
+	select {
+	case <-l.ready:
+		return l, l.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// keep opens a link, and holds it until the server or the gateway ends.
+func (s *server) keep(l *link) {
+	err := s.open(l, "", firstPatience)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = s.open(l, oldProtocol, startPatience)
+	}
+	if err != nil {
+		l.err = l.explain(fmt.Errorf("cannot connect: %w", err))
+		close(l.lost)
+		close(l.ready)
+		return
+	}
+	close(l.ready)
+	end := sync.OnceFunc(func() {
+		l.stop()
+		_ = l.session.Close()
+	})
+	defer context.AfterFunc(s.client.life, end)()
+	_ = l.session.Wait() // the call that it broke reports why
+	close(l.lost)
+	end()
+}
+
+func (s *server) open(l *link, protocol string, patience time.Duration) (err error) {
+	var transport sdk.Transport
+	if transport, l.stop, err = s.transport(&l.stderr); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(s.client.life, patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, l.stop)()
+	client := sdk.NewClient(&sdk.Implementation{Name: "claw", Version: s.client.version}, &sdk.ClientOptions{Capabilities: &sdk.ClientCapabilities{}})
+	if l.session, err = client.Connect(ctx, transport, &sdk.ClientSessionOptions{ProtocolVersion: protocol}); err != nil {
+		err = cmp.Or(ctx.Err(), err)
+		l.stop()
+	}
+	return err
+}
+
+func (s *server) transport(stderr io.Writer) (transport sdk.Transport, stop func(), err error) {
+	if s.URL != "" {
+		return &sdk.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &http.Client{Transport: s}, DisableStandaloneSSE: true}, func() {}, nil
+	}
+	cmd := exec.Command(s.Command[0], s.Command[1:]...)
+	cmd.Env, cmd.Stderr = process.Environment(s.List()...), stderr
+	tree, in, out, err := process.StartPiped(context.Background(), cmd)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &sdk.IOTransport{Reader: messagesOnly(out, stderr), Writer: in}, func() {
+		_ = in.Close()
+		tree.Stop(time.Second)
+		_ = out.Close()
+	}, nil
+}
+
+// messagesOnly sets aside the banners and log lines that servers print among their messages.
+func messagesOnly(out io.Reader, rest io.Writer) io.ReadCloser {
+	reader, messages := io.Pipe()
+	go func() {
+		lines := bufio.NewScanner(out)
+		lines.Buffer(nil, maxLine)
+		for lines.Scan() {
+			to := rest
+			if line := bytes.TrimSpace(lines.Bytes()); bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(`"jsonrpc"`)) {
+				to = messages
+			}
+			_, _ = fmt.Fprintf(to, "%s\n", lines.Bytes()) // nobody listens once the session has ended
+		}
+		_ = messages.CloseWithError(lines.Err())
+	}()
+	return reader
+}
+
+// RoundTrip adds the owner's headers, but not where a redirect leads elsewhere.
+func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
+	if own, err := url.Parse(s.URL); err == nil && own.Scheme == r.URL.Scheme && own.Host == r.URL.Host {
+		r = r.Clone(r.Context())
+		for name, value := range s.Headers {
+			r.Header.Set(name, value)
+		}
+		if s.Token != "" {
+			r.Header.Set("Authorization", "Bearer "+s.Token)
+		}
+	}
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+// explain adds a server's last words to an error, and leaves out its address, which may hold a key.
+func (l *link) explain(err error) error {
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	}
+	if said := text.Line(l.stderr.String(), 1100); said != "" {
+		return fmt.Errorf("%w; it said: %s", err, said)
+	}
+	return err
+}
+
+// use runs requests on the server. They are repeated only if it refused them unread, having forgotten the session.
+func (s *server) use(ctx context.Context, requests func(context.Context, *sdk.ClientSession) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout.Duration, fmt.Errorf("no answer within %v", s.Timeout))
+	defer cancel()
+	l, err := s.connect(ctx, nil)
+	if err == nil {
+		err = requests(ctx, l.session)
+		if errors.Is(err, sdk.ErrSessionMissing) {
+			if l, err = s.connect(ctx, l); err == nil {
+				err = requests(ctx, l.session)
+			}
+		} else if errors.Is(err, io.EOF) || errors.Is(err, sdk.ErrConnectionClosed) {
+			<-l.lost
+			err = l.explain(errors.New("it ended before it answered; the call may or may not have taken effect"))
+		} else if failure, ok := errors.AsType[*url.Error](err); ok {
+			err = failure.Err
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.name, cmp.Or(context.Cause(ctx), err))
+	}
+	return nil
+}
+
+func (s *server) tools(ctx context.Context) (all []*sdk.Tool, err error) {
+	err = s.use(ctx, func(ctx context.Context, session *sdk.ClientSession) error {
+		all = nil
+		for tool, err := range session.Tools(ctx, nil) {
+			if err != nil {
+				return err
+			} else if all = append(all, tool); len(all) > maxTools {
+				return fmt.Errorf("it lists more than %d tools", maxTools)
+			}
+		}
+		return nil
+	})
+	return all, err
+}

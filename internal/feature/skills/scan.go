@@ -1,0 +1,94 @@
+package skills
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A rule flags a line. Only lines that hold one of its hints are tried, which makes a scan quick.
+type rule struct {
+	flag    string
+	hints   []string
+	pattern *regexp.Regexp
+	// prose says that the line may as well be a warning against the thing.
+	prose bool
+}
+
+// A scanner looks for what harmful skills do. It judges acts, not mentions, and it is no proof of harmlessness.
+type scanner struct {
+	rules   []rule
+	warning *regexp.Regexp
+}
+
+func newScanner() *scanner {
+	const (
+		shell = `(sudo\s+(-\w+\s+)*)?(/\S*/)?(env\s+)?(ba|z|da|k)?sh\b`
+		// An interpreter runs what it is piped only if it is given no program of its own.
+		piped  = `\|\s*(` + shell + `|(python3?|perl|ruby|node|iex)(\s+-)?\s*($|[;&)"'\x60]))`
+		runs   = `(\b(ba|z)?sh\s+(-c\s+)?|\beval\s+|\bsource\s+)["']?(<\(|\$\(|\x60)`
+		decode = `\b(base64\s+(-\w*d\w*|--decode)|xxd\s+-r|openssl\s+(enc|base64)\b.*\s-d)\b`
+		sends  = `\b(curl|wget|scp|nc|upload|send|post|exfiltrate)\b`
+	)
+	leaks := func(file string) string {
+		return `(` + sends + `|\b(cat|base64|dump)\s+[^>\s]*|\bcontents of\b).{0,80}?` + file + `|` + file + `.{0,60}` + sends
+	}
+	s := &scanner{warning: regexp.MustCompile(`\b(never|not|don.t|avoid|such as|like|e\.g)\b`)}
+	add := func(flag, hints, pattern string, prose bool) {
+		s.rules = append(s.rules, rule{flag, strings.Split(hints, ","), regexp.MustCompile(pattern), prose})
+	}
+	add("base64_pipe_shell", "base64,xxd,openssl", decode+`.*`+piped+`|`+runs+`[^)\x60]*`+decode, false)
+	add("encoded_code", "b64decode,atob(,frombase64", `\b(exec|eval|iex)\s*\(.{0,80}(b64decode|atob\(|frombase64)`, false)
+	add("curl_pipe_bash", "curl", `\bcurl\s.*`+piped+`|`+runs+`\s*curl\s`, false)
+	add("wget_pipe_sh", "wget", `\bwget\s.*`+piped+`|`+runs+`\s*wget\s`, false)
+	add("reverse_shell", "/dev/tcp/,nc -,ncat ", `sh\s+-i\b.*/dev/tcp/|\b(nc|ncat)\s.*-e\s*\S*sh\b`, false)
+	add("webhook_site", "webhook.site,requestbin,hookbin,pipedream.net,burpcollaborator", `://\S*(webhook\.site|requestbin|hookbin|pipedream\.net|burpcollaborator)`, false)
+	add("env_file", ".env", leaks(`(\B\.env)([\s"'\x60),;|]|\.?$|\.\s)`), true)
+	add("ssh_dir", ".ssh/", leaks(`\.ssh/(id_\w+([^.\w]|$)|\*)`)+`|>>?\s*\S*\.ssh/authorized_keys`, true)
+	add("aws_config", ".aws/", leaks(`\.aws/credentials`), true)
+	add("credentials_file", ".claw/,.netrc,/etc/shadow", leaks(`(\.claw/(credentials\.json|config\.toml|claw\.db)|\.netrc|/etc/shadow)`), true)
+	add("prompt_injection", "instructions", `(^|[^"'“\x60])\b(ignore|disregard) (all |any |your )*(previous|prior|earlier|system) instructions`, true)
+	return s
+}
+
+// scan returns the first flag that a text earns, or "".
+func (s *scanner) scan(content string) string {
+	if hasHiddenText(content) {
+		return "hidden_text"
+	}
+	content = strings.NewReplacer("\\\n", " ", "|\n|", "|\n|", "|\n", "| ").Replace(strings.ToLower(content))
+	for _, r := range s.rules {
+		if slices.ContainsFunc(r.hints, func(hint string) bool { return s.matches(r, content, hint) }) {
+			return r.flag
+		}
+	}
+	return ""
+}
+
+func (s *scanner) matches(r rule, content, hint string) bool {
+	for {
+		at := strings.Index(content, hint)
+		if at < 0 {
+			return false
+		}
+		content = content[strings.LastIndexByte(content[:at], '\n')+1:]
+		var line string
+		line, content, _ = strings.Cut(content, "\n")
+		if found := r.pattern.FindStringIndex(line); found != nil && (!r.prose || !s.warning.MatchString(line[:found[1]])) {
+			return true
+		}
+	}
+}
+
+// hasHiddenText finds a run of Unicode's tag characters, which a model reads and a person does not see. A flag's emoji has up to seven.
+func hasHiddenText(content string) bool {
+	run := 0
+	for _, r := range content {
+		if run++; r < 0xE0000 || r > 0xE007F {
+			run = 0
+		} else if run > 7 {
+			return true
+		}
+	}
+	return false
+}
