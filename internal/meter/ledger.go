@@ -2,6 +2,7 @@ package meter
 
 import (
 	"context"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -57,7 +58,7 @@ func (m *Meter) account(r store.Reader, userID, planName, day string) (Account, 
 	a, err := store.One(r, func(a *Account) []any {
 		return []any{&a.Spent, &a.BackgroundSpent, &a.fromGrant, &a.reserved, &a.backgroundReserved, &a.gatewayReserved, &a.GatewaySpent, &a.Granted}
 	}, `SELECT s.*, r.*,
-			COALESCE((SELECT cost FROM spend_totals WHERE day = $2), 0),
+			COALESCE((SELECT SUM(cost) FROM spend_totals WHERE day = $2), 0),
 			COALESCE((SELECT balance FROM grants WHERE user_id = $1), 0)
 		FROM (SELECT COALESCE(SUM(cost), 0) AS a, COALESCE(SUM(cost) FILTER (WHERE background), 0) AS b, COALESCE(SUM(from_grant), 0) AS c
 				FROM spend WHERE user_id = $1 AND day = $2) s,
@@ -99,9 +100,9 @@ func (m *Meter) draw(tx *store.Tx, c charge) (fromGrant chat.Money, err error) {
 	if c.Usage.Cost == 0 {
 		return 0, nil
 	}
-	// The lock on this row also keeps two settlements from drawing the same money.
-	if err := tx.Exec(`INSERT INTO spend_totals (day, cost) VALUES ($1, $2)
-		ON CONFLICT (day) DO UPDATE SET cost = spend_totals.cost + $2`, c.Day, int64(c.Usage.Cost)); err != nil {
+	// The lock on this row also keeps two of a user's settlements from drawing the same money.
+	if err := tx.Exec(`INSERT INTO spend_totals (day, part, cost) VALUES ($1, $2, $3)
+		ON CONFLICT (day, part) DO UPDATE SET cost = spend_totals.cost + $3`, c.Day, int64(crc32.ChecksumIEEE([]byte(c.UserID))%32), int64(c.Usage.Cost)); err != nil {
 		return 0, err
 	}
 	granted, err := store.All(tx, store.Column[chat.Money], `SELECT balance FROM grants WHERE user_id = $1 AND balance > 0`, c.UserID)

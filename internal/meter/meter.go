@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -98,19 +99,22 @@ func (m *Meter) Reserve(ctx context.Context, order Order, commit Commit) (*Hold,
 		Usage: chat.Usage{Input: order.Input},
 	}}
 	h.charge.Usage.Cost = h.price.Cost(h.charge.Usage)
-	for {
+	for inTurn := false; ; inTurn = true {
 		m.mu.Lock()
 		freed := m.freed
 		m.mu.Unlock()
 		var refusal error
 		err := commit(ctx, func(tx *store.Tx) error {
 			// A refusal writes nothing, so it need not undo what shares the transaction.
-			if refusal = h.reserve(tx, order); errors.Is(refusal, errBlocked) || errors.Is(refusal, chat.OverSpent) {
+			if refusal = h.reserve(tx, order, inTurn); errors.Is(refusal, errBlocked) || errors.Is(refusal, chat.OverSpent) {
 				return nil
 			}
 			return refusal
 		})
-		if err = cmp.Or(err, refusal); !errors.Is(err, errBlocked) {
+		if err = cmp.Or(err, refusal); err == nil && h.id != "" && m.db.Postgres() {
+			err = h.verify(ctx, order)
+		}
+		if !errors.Is(err, errBlocked) {
 			return h, err
 		}
 		select {
@@ -125,13 +129,15 @@ func (h *Hold) worst(order Order, output int) chat.Money {
 	return max(h.price.Cost(chat.Usage{Input: order.MostInput, Output: output}), h.price.Cost(chat.Usage{CacheWrite: order.MostInput, Output: output}))
 }
 
-func (h *Hold) reserve(tx *store.Tx, order Order) error {
-	h.MaxOutput, h.charge.Day = order.MaxOutput, day(time.Now())
+func (h *Hold) reserve(tx *store.Tx, order Order, inTurn bool) error {
+	h.id, h.MaxOutput, h.charge.Day = "", order.MaxOutput, day(time.Now())
 	if h.worst(order, order.MaxOutput) == 0 {
 		return nil
 	}
-	if err := tx.Lock("meter"); err != nil {
-		return err
+	if inTurn { // near a cap, or racing calls would keep undoing each other
+		if err := tx.Lock("meter"); err != nil {
+			return err
+		}
 	}
 	account, err := h.m.account(tx, order.User.ID, order.User.Plan, h.charge.Day)
 	if err != nil {
@@ -155,6 +161,20 @@ func (h *Hold) reserve(tx *store.Tx, order Order) error {
 	h.id = rand.Text()
 	return tx.Exec(`INSERT INTO reservations (id, gateway, user_id, background, worst, charge) VALUES ($1, $2, $3, $4, $5, $6)`,
 		h.id, h.m.db.Self(), order.User.ID, order.Background, int64(worst), store.JSON(h.charge))
+}
+
+// verify withdraws a committed reservation that turns out to pass a cap together with others.
+// Of two that raced, the later to look sees both, so gateways need no lock in common.
+func (h *Hold) verify(ctx context.Context, order Order) error {
+	account, err := h.m.account(h.m.db.Read(ctx), order.User.ID, order.User.Plan, h.charge.Day)
+	if err == nil && slices.ContainsFunc(account.caps(order.Background), func(c limit) bool { return c.reserved > c.left }) {
+		err = errBlocked
+	}
+	if err != nil {
+		id := h.id
+		h.m.Commit(ctx, func(tx *store.Tx) error { return h.m.settle(tx, id, charge{}) })
+	}
+	return err
 }
 
 // Close prices the call, and returns the write that settles it, which the caller must commit.

@@ -119,7 +119,7 @@ func (r *reporter) metrics(w http.ResponseWriter, request *http.Request) error {
 		p.sample(fmt.Sprintf("{provider=%q}", provider.Name), class == "")
 	}
 	shared, err := store.One(g.DB.Read(request.Context()), func(n *[3]int64) []any { return []any{&n[0], &n[1], &n[2]} },
-		`SELECT (SELECT COUNT(*) FROM inbox), (SELECT COUNT(*) FROM outbox), COALESCE((SELECT cost FROM spend_totals WHERE day = $1), 0)`,
+		`SELECT (SELECT COUNT(*) FROM inbox), (SELECT COUNT(*) FROM outbox), COALESCE((SELECT SUM(cost) FROM spend_totals WHERE day = $1), 0)`,
 		time.Now().Format(time.DateOnly))
 	if p.family("claw_database_up", "gauge", "Whether the database answers.").sample("", err == nil); err == nil {
 		p.family("claw_inbox_messages", "gauge", "Messages not yet answered, on all gateways.").sample("", shared[0])

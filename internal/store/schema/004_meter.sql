@@ -15,9 +15,12 @@ CREATE TABLE spend (
     PRIMARY KEY (user_id, day, model, purpose, background)
 ) {clustered};
 
+-- The gateway's total, in parts, so that users' settlements do not all wait for one row.
 CREATE TABLE spend_totals (
-    day  TEXT PRIMARY KEY,
-    cost BIGINT NOT NULL
+    day  TEXT NOT NULL,
+    part BIGINT NOT NULL,
+    cost BIGINT NOT NULL,
+    PRIMARY KEY (day, part)
 ) {clustered};
 
 CREATE TABLE grants (
