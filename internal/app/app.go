@@ -28,6 +28,7 @@ import (
 	"claw/internal/feature/approval"
 	"claw/internal/feature/basics"
 	"claw/internal/feature/files"
+	"claw/internal/feature/memory"
 	"claw/internal/feature/metrics"
 	"claw/internal/feature/models"
 	"claw/internal/feature/notify"
@@ -63,6 +64,7 @@ type App struct {
 	Approval  *approval.Desk
 	Basics    *basics.Commands
 	Models    *models.Feature
+	Memory    *memory.Memory
 	Pairing   *pairing.Service
 	Notify    *notify.Notifier
 	Platform

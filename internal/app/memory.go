@@ -14,17 +14,17 @@ func (a *App) wireMemory(context.Context) error {
 	if name := a.Config.Models.Embed; name != "" {
 		options.Embedder = a.Chain.Get(name)
 	}
-	m := memory.New(options)
-	a.Actions.Add(m.Actions()...)
-	if m.Embedder == nil {
+	a.Memory = memory.New(options)
+	a.Actions.Add(a.Memory.Actions()...)
+	if a.Memory.Embedder == nil {
 		return nil
 	}
-	a.run(m.Run)
-	a.Basics.Sections = append(a.Basics.Sections, m.Warning)
+	a.run(a.Memory.Run)
+	a.Basics.Sections = append(a.Basics.Sections, a.Memory.Warning)
 	a.Gateway.Use(func(next gateway.Handler) gateway.Handler {
 		return func(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
 			turn.AtEnd(func(tx *store.Tx) error {
-				tx.OnCommit(func() { m.Changed(turn.Space) })
+				tx.OnCommit(func() { a.Memory.Changed(turn.Space) })
 				return nil
 			})
 			return next(ctx, turn)
