@@ -20,6 +20,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"claw/internal/access"
 	"claw/internal/chat"
@@ -135,9 +136,11 @@ func ForModel(result any) string {
 	case Picture:
 		return r.Text
 	}
-	encoded, err := json.Marshal(result)
-	if err != nil {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(result); err != nil {
 		return err.Error()
 	}
-	return string(encoded)
+	return strings.TrimSuffix(encoded.String(), "\n")
 }

@@ -33,6 +33,7 @@ import (
 	"claw/internal/feature/models"
 	"claw/internal/feature/notify"
 	"claw/internal/feature/pairing"
+	"claw/internal/feature/skills"
 	"claw/internal/gateway"
 	"claw/internal/meter"
 	"claw/internal/model"
@@ -67,6 +68,7 @@ type App struct {
 	Memory    *memory.Memory
 	Pairing   *pairing.Service
 	Notify    *notify.Notifier
+	Skills    *skills.Library
 	Platform
 
 	restart  context.CancelCauseFunc

@@ -16,6 +16,7 @@ import (
 
 func (a *App) wireTools(context.Context) error {
 	sh, library := shellAndSkills(a.Config)
+	a.Skills = library
 	servers := mcp.New(a.Config.MCP, Version, a.Approval.Confirm)
 	a.onClose(servers.Close)
 	a.Actions.Add(slices.Concat(library.Actions(), servers.Actions(), web.Actions(a.Config.Web, Version))...)
