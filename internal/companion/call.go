@@ -49,10 +49,10 @@ func (u Upload[In, Out]) Do(ctx context.Context, l *Link, in In, file io.Reader)
 	}
 	defer answer.Close()
 	encoded, err := io.ReadAll(answer)
-	if err != nil {
-		return out, err
+	if err == nil {
+		err = json.Unmarshal(encoded, &out)
 	}
-	return out, json.Unmarshal(encoded, &out)
+	return out, err
 }
 
 // Handle answers the call.

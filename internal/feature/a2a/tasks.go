@@ -1,0 +1,135 @@
+package a2a
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	wire "github.com/a2aproject/a2a-go/v2/a2a"
+
+	"claw/internal/store"
+	"claw/internal/text"
+)
+
+// Who submitted a task.
+const (
+	inbound  = "inbound"
+	outbound = "outbound"
+)
+
+// A task's state, as people and the model see it.
+const (
+	submitted     = "submitted"
+	running       = "running"
+	inputRequired = "input-required"
+	interrupted   = "interrupted" // the peer was lost before the end
+	completed     = "completed"
+	failed        = "failed"
+	cancelled     = "cancelled"
+)
+
+func stateOf(s wire.TaskState) string {
+	switch s {
+	case wire.TaskStateSubmitted:
+		return submitted
+	case wire.TaskStateInputRequired, wire.TaskStateAuthRequired:
+		return inputRequired
+	case wire.TaskStateCompleted:
+		return completed
+	case wire.TaskStateFailed, wire.TaskStateRejected:
+		return failed
+	case wire.TaskStateCanceled:
+		return cancelled
+	}
+	return running
+}
+
+// A task is a row of a2a_tasks.
+type task struct {
+	ID, Direction, PeerID, UserID, ContextID, State, Error string
+	Updated                                                time.Time
+	detail
+}
+
+type detail struct {
+	// Served is an inbound task as its peer gets it.
+	Served *wire.Task `json:"served,omitempty"`
+
+	// The rest is an outbound task's.
+
+	RemoteID wire.TaskID `json:"remoteId,omitempty"`
+	// Unsent is the last message, until the peer is known to have it.
+	Unsent  *wire.Message `json:"unsent,omitempty"`
+	Content string        `json:"content,omitempty"`
+	Files   []string      `json:"files,omitempty"` // in the submitter's workspace
+}
+
+func (t *task) ended() bool { return t.State == completed || t.State == failed || t.State == cancelled }
+
+// resting says that nothing more will happen unless the submitter speaks.
+func (t *task) resting() bool { return t.ended() || t.State == inputRequired }
+
+// conversation is where an inbound task is answered. A peer chooses context ids, so its own id comes first.
+func (t *task) conversation() string { return channelName + ":" + t.PeerID + ":" + t.ContextID }
+
+// folder holds the files that came with a task, or from it.
+func (t *task) folder() string { return "a2a/" + t.ID }
+
+const taskColumns = `id, direction, peer_id, user_id, context_id, state, error, updated_at`
+
+func summaryFields(t *task) []any {
+	return []any{&t.ID, &t.Direction, &t.PeerID, &t.UserID, &t.ContextID, &t.State, &t.Error, store.Time(&t.Updated)}
+}
+
+func loadTask(r store.Reader, id string) (*task, error) {
+	t, err := store.One(r, func(t *task) []any { return append(summaryFields(t), store.JSON(&t.detail)) },
+		`SELECT `+taskColumns+`, detail FROM a2a_tasks WHERE id = $1`, text.Clean(id))
+	return &t, err
+}
+
+// lockTask is loadTask for a transaction that will change the task.
+func lockTask(tx *store.Tx, id string) (*task, error) {
+	if err := tx.Lock("a2a task " + text.Clean(id)); err != nil {
+		return nil, err
+	}
+	return loadTask(tx, id)
+}
+
+func (t *task) save(tx *store.Tx) error {
+	return tx.Exec(`INSERT INTO a2a_tasks (`+taskColumns+`, detail) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+		ON CONFLICT (id) DO UPDATE SET context_id = $5, state = $6, error = $7, updated_at = $8, detail = $9`,
+		t.ID, t.Direction, t.PeerID, t.UserID, t.ContextID, t.State, t.Error, store.Time(&t.Updated), store.JSON(t.detail))
+}
+
+// prune deletes the tasks that have not changed since a time. An inbound one takes
+// its files along, and its conversation if it is the last there.
+func (f *Feature) prune(ctx context.Context, before time.Time) error {
+	var gone []task
+	err := f.db.Write(ctx, func(tx *store.Tx) (err error) {
+		gone, err = store.All(tx, summaryFields, `DELETE FROM a2a_tasks WHERE updated_at < $1 AND NOT (direction = $2 AND state = $3)
+			RETURNING `+taskColumns, store.Time(&before), inbound, running)
+		if err != nil || len(gone) == 0 {
+			return err
+		}
+		kept, err := store.All(tx, summaryFields, `SELECT `+taskColumns+` FROM a2a_tasks WHERE direction = $1`, inbound)
+		inUse := map[string]bool{}
+		for _, t := range kept {
+			inUse[t.conversation()] = true
+		}
+		for _, t := range gone {
+			if err == nil && t.Direction == inbound && !inUse[t.conversation()] {
+				err = f.Forget(tx, t.conversation())
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, t := range gone {
+		if t.Direction == inbound {
+			err = errors.Join(err, f.removeFiles(&t))
+		}
+	}
+	return err
+}

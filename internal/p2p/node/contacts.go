@@ -1,0 +1,108 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/event"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"claw/internal/p2p"
+)
+
+// maxContacts bounds what strangers can make a node remember.
+const maxContacts = 1000
+
+// A contact is a peer that the node has met.
+type contact struct {
+	p2p.Contact
+	nearby   []ma.Multiaddr // where local discovery last found it
+	upgraded time.Time      // the last try for a direct connection
+}
+
+// meet changes what is known of a peer.
+func (n *node) meet(id peer.ID, change func(*contact)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.met[id] == nil {
+		for other := range n.met {
+			if len(n.met) < maxContacts {
+				break
+			}
+			delete(n.met, other)
+		}
+		n.met[id] = new(contact)
+	}
+	change(n.met[id])
+}
+
+// HandlePeerFound notes a peer on the local network. It is dialled only once claw asks for it.
+func (n *node) HandlePeerFound(found peer.AddrInfo) {
+	n.meet(found.ID, func(c *contact) { c.Seen, c.nearby = time.Now(), ma.FilterAddrs(found.Addrs, notLoopback) })
+}
+
+// watch follows connections, and what relays say of the node's own address.
+func (n *node) watch() error {
+	events, err := n.EventBus().Subscribe([]any{new(event.EvtPeerConnectednessChanged), new(event.EvtPeerIdentificationCompleted)})
+	if err != nil {
+		return err
+	}
+	go func() {
+		for e := range events.Out() {
+			switch e := e.(type) {
+			case event.EvtPeerIdentificationCompleted:
+				n.atRelay(e.Peer, func(p *place) { p.seenAs = e.ObservedAddr })
+			case event.EvtPeerConnectednessChanged:
+				gone := e.Connectedness == network.NotConnected
+				if gone {
+					n.atRelay(e.Peer, func(p *place) { p.lose() })
+				}
+				n.meet(e.Peer, func(c *contact) {
+					if c.Seen = time.Now(); gone {
+						c.Disconnect, c.upgraded = c.Seen, time.Time{}
+					} else {
+						c.ConnectedAt = c.Seen
+					}
+				})
+			}
+		}
+	}()
+	return nil
+}
+
+// relayed reports whether every connection to a peer goes through a relay.
+func (n *node) relayed(id peer.ID) bool {
+	conns := n.Network().ConnsToPeer(id)
+	return len(conns) > 0 && !slices.ContainsFunc(conns, func(c network.Conn) bool { return direct(c.RemoteMultiaddr()) })
+}
+
+func (n *node) state() p2p.State {
+	s := p2p.State{Peer: p2p.Peer{ID: n.ID().String(), Addrs: spell(publicAddrs(n), n.ID())}, Met: map[string]p2p.Contact{}}
+	for _, addr := range ma.FilterAddrs(n.Network().ListenAddresses(), direct) {
+		s.ListenAddrs = append(s.ListenAddrs, addr.String())
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if s.Discovery = n.discovery; n.undetected != nil {
+		s.Problem = "local discovery: " + n.undetected.Error()
+	}
+	for id, c := range n.met {
+		seen := c.Contact
+		seen.Addrs, seen.Connected, seen.Relayed = spell(c.nearby, id), len(n.Network().ConnsToPeer(id)) > 0, n.relayed(id)
+		s.Met[id.String()] = seen
+	}
+	for _, relay := range n.relays {
+		delete(s.Met, relay.ID.String())
+		through := spell(circuits(relay), n.ID())
+		s.Addrs = append(s.Addrs, through...)
+		if p := n.places[relay.ID]; p.held {
+			s.RelayAddrs = append(s.RelayAddrs, through...)
+		} else if p.failure != nil {
+			s.Problem = fmt.Sprintf("relay %s: %v", relay.ID, p.failure)
+		}
+	}
+	return s
+}

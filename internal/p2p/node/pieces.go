@@ -1,0 +1,195 @@
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+)
+
+// Other people's relays cut a circuit after two minutes or 128 KiB, so no
+// request or answer could be larger than that. Through them a connection
+// travels in numbered pieces, each on a stream of its own. The dialler pushes
+// its bytes and pulls the other side's, and after a cut it repeats the piece on
+// a new circuit; the other side remembers its last answer, and repeats that.
+const (
+	piecesProtocol = "/claw/a2a/pieces/1"
+	pieceSize      = 16 << 10
+	pieceTries     = 20
+	maxPieced      = 512         // connections at once
+	piecedIdle     = time.Minute // a task's stream says something every 15 seconds
+)
+
+type piece struct {
+	Conn   string `json:"conn,omitempty"`
+	Pull   bool   `json:"pull,omitempty"`
+	Number int    `json:"number,omitempty"` // pushes and pulls are counted apart
+	Data   []byte `json:"data,omitempty"`
+	End    bool   `json:"end,omitempty"`
+}
+
+func readPiece(r io.Reader) (p piece, err error) {
+	err = json.NewDecoder(io.LimitReader(r, 2*pieceSize)).Decode(&p)
+	return p, err
+}
+
+// dialInPieces returns a connection that outlives the circuits under it.
+func (n *node) dialInPieces(id peer.ID) net.Conn {
+	near, far := net.Pipe()
+	name := rand.Text()
+	go func() {
+		buffer := make([]byte, pieceSize)
+		for number := 0; ; number++ {
+			size, err := far.Read(buffer)
+			if n.exchange(id, piece{Conn: name, Number: number, Data: buffer[:size], End: err != nil}).End || err != nil {
+				return // the pulls come to the same end, after what the other side has said
+			}
+		}
+	}()
+	go func() {
+		defer far.Close()
+		for number := 0; ; number++ {
+			answer := n.exchange(id, piece{Conn: name, Pull: true, Number: number})
+			if _, err := far.Write(answer.Data); err != nil || answer.End {
+				return
+			}
+		}
+	}()
+	return near
+}
+
+// exchange repeats a piece until it is answered. If the peer is gone, the answer is End.
+func (n *node) exchange(id peer.ID, p piece) piece {
+	for try := range pieceTries {
+		time.Sleep(time.Duration(try*try) * 5 * time.Millisecond)
+		if answer, err := n.exchangeOnce(id, p); err == nil {
+			return answer
+		}
+	}
+	return piece{End: true}
+}
+
+func (n *node) exchangeOnce(id peer.ID, p piece) (piece, error) {
+	ctx, cancel := context.WithTimeout(network.WithAllowLimitedConn(n.life, "a2a"), dialPatience)
+	defer cancel()
+	if err := n.connect(ctx, id); err != nil {
+		return piece{}, err
+	}
+	stream, err := n.NewStream(ctx, id, piecesProtocol)
+	if err != nil {
+		return piece{}, err
+	}
+	defer stream.Close()
+	_ = stream.SetDeadline(time.Now().Add(piecedIdle)) // it fails only on a closed stream, as what follows does
+	if err := json.NewEncoder(stream).Encode(p); err != nil {
+		return piece{}, err
+	}
+	return readPiece(stream)
+}
+
+// A piecesListener puts pieces together into connections.
+type piecesListener struct {
+	accepted chan net.Conn
+	mu       sync.Mutex
+	conns    map[string]*pieced
+}
+
+type pieced struct {
+	pipe       net.Conn
+	idle       *time.Timer
+	push, pull lane
+}
+
+// A lane is one direction of a connection.
+type lane struct {
+	sync.Mutex
+	next int
+	last piece
+}
+
+func (n *node) listenForPieces() net.Listener {
+	l := &piecesListener{accepted: make(chan net.Conn, maxPieced), conns: map[string]*pieced{}}
+	n.SetStreamHandler(piecesProtocol, func(stream network.Stream) {
+		defer stream.Close()
+		_ = stream.SetDeadline(time.Now().Add(piecedIdle))
+		p, err := readPiece(stream)
+		if err != nil {
+			return
+		}
+		answer := piece{End: true}
+		if c := l.find(stream.Conn().RemotePeer(), p); c != nil {
+			answer = c.answer(p)
+		}
+		_ = json.NewEncoder(stream).Encode(answer) // if it is lost, it is asked for again
+	})
+	return l
+}
+
+// find returns the connection of a piece, which a first piece starts. It is kept after its end, for repeats.
+func (l *piecesListener) find(from peer.ID, p piece) *pieced {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	key := from.String() + p.Conn
+	if c := l.conns[key]; c != nil || p.Number != 0 || len(l.conns) >= maxPieced {
+		return c
+	}
+	near, far := net.Pipe()
+	l.conns[key] = &pieced{pipe: near, idle: time.AfterFunc(piecedIdle, func() {
+		_ = near.Close()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.conns, key)
+	})}
+	l.accepted <- fromPeer{far, peerAddr(from.String())}
+	return l.conns[key]
+}
+
+func (c *pieced) answer(p piece) piece {
+	if p.End { // the dialler wants no more
+		c.idle.Reset(0)
+		return p
+	}
+	c.idle.Reset(piecedIdle)
+	lane := &c.push
+	if p.Pull {
+		lane = &c.pull
+	}
+	lane.Lock()
+	defer lane.Unlock()
+	if p.Number != lane.next {
+		return lane.last
+	}
+	lane.next++
+	if p.Pull {
+		buffer := make([]byte, pieceSize)
+		size, err := c.pipe.Read(buffer)
+		lane.last = piece{Data: buffer[:size], End: err != nil}
+	} else {
+		_, err := c.pipe.Write(p.Data)
+		lane.last = piece{End: err != nil}
+	}
+	return lane.last
+}
+
+func (l *piecesListener) Accept() (net.Conn, error) { return <-l.accepted, nil }
+func (l *piecesListener) Close() error              { return nil }
+func (l *piecesListener) Addr() net.Addr            { return peerAddr("") }
+
+// fromPeer names its peer as gostream's connections do.
+type fromPeer struct {
+	net.Conn
+	id peerAddr
+}
+
+func (c fromPeer) RemoteAddr() net.Addr { return c.id }
+
+type peerAddr string
+
+func (a peerAddr) Network() string { return "libp2p" }
+func (a peerAddr) String() string  { return string(a) }
