@@ -52,6 +52,32 @@ func TestMQTTNameThatAPublisherPicksGivesOnlyAGuestsRights(t *testing.T) {
 	rig.Contains(t, g.Ask("devices"), "| MQTT | claw/command/Alice (guest)")
 }
 
+func TestMQTTBrokerRulesOfTheManualKeepDevicesApart(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../docs/mqtt.md")
+	rig.Must(t, err)
+	_, rules, _ := strings.Cut(string(manual), "# /etc/mosquitto/acl\n")
+	rules, _, _ = strings.Cut(rules, "```")
+	acl, port := filepath.Join(t.TempDir(), "acl"), rig.FreePort(t)
+	rig.Must(t, os.WriteFile(acl, []byte(rules), 0o600))
+	broker := rig.StartBroker(t, fmt.Sprintf("listener %d 127.0.0.1\npassword_file %s\nacl_file %s", port, mqttPasswords(t, "claw", "kitchen", "garage"), acl))
+	g := rig.Start(t, fmt.Sprintf("[channels]\nactive = [\"mqtt\"]\n[channels.mqtt]\nbroker = \"mqtt://127.0.0.1:%d\"\nusername = \"claw\"\npassword = \"sesame\"\n", port))
+	g.AwaitChannel("mqtt")
+	kitchen := broker.Topics("", "claw/response/kitchen")
+	for _, try := range [][2]string{{"garage", "help"}, {"kitchen", "status"}} {
+		broker.Publish("", "-p", fmt.Sprint(port), "-u", try[0], "-P", "sesame", "-q", "1", "-t", "claw/command/kitchen", "-m", try[1])
+	}
+	rig.Lacks(t, rig.Await(t, kitchen, "requires system:status"), "Claw Commands")
+}
+
+// mqttPasswords makes a password file in which each user has the password "sesame".
+func mqttPasswords(t *testing.T, users ...string) string {
+	file := filepath.Join(t.TempDir(), "passwords")
+	rig.Must(t, os.WriteFile(file, []byte(strings.Join(users, ":sesame\n")+":sesame\n"), 0o600))
+	rig.Must(t, exec.Command(rig.Need(t, "mosquitto_passwd"), "-U", file).Run())
+	return file
+}
+
 func TestMQTTIgnoresRetainedCommandsAndKnowsAnIDThatComesTwice(t *testing.T) {
 	t.Parallel()
 	broker, config := withMQTT(t)
@@ -164,8 +190,7 @@ func TestMQTTLosesNoCommandWhenTheGatewayOrTheBrokerIsKilled(t *testing.T) {
 func TestMQTTSignsInOverTLSAndReportsARefusal(t *testing.T) {
 	t.Parallel()
 	cert, key, _ := netCertificate(t)
-	passwords, port := filepath.Join(t.TempDir(), "passwords"), rig.FreePort(t)
-	rig.Must(t, exec.Command(rig.Need(t, "mosquitto_passwd"), "-c", "-b", passwords, "claw", "sesame").Run())
+	passwords, port := mqttPasswords(t, "claw"), rig.FreePort(t)
 	broker := rig.StartBroker(t, fmt.Sprintf("listener %d 127.0.0.1\ncertfile %s\nkeyfile %s\ncafile %[2]s\nrequire_certificate true\npassword_file %[4]s", port, cert, key, passwords))
 	config := func(password string, trust bool) string {
 		config := fmt.Sprintf("[channels]\nactive = [\"mqtt\"]\n[channels.mqtt]\nbroker = \"mqtts://claw:%s@127.0.0.1:%d\"\ntls_cert = %q\ntls_key = %q\n", password, port, cert, key)

@@ -163,11 +163,15 @@ func TestTheOwnerCanWidenAPermission(t *testing.T) {
 
 func TestPairingAndUnpairingHoldAcrossGateways(t *testing.T) {
 	t.Parallel()
-	database := storetest.PostgresURL(t)
+	database, model := storetest.PostgresURL(t), free(newModel(t, obedient))
 	port, config := withTCP(t)
-	rig.NewOn(t, database, config).Start()
-	other := rig.NewOn(t, database, "[channels]\nactive = [\"cli\"]\n").Start()
-	line, id, _ := tcpPair(t, other, port, "pair")
+	otherPort, otherConfig := withTCP(t)
+	rig.NewOn(t, database, model+config).Start()
+	other := rig.NewOn(t, database, model+otherConfig).Start()
+	here, id, token := tcpPair(t, other, port, "pair")
+	there := rig.Dial(t, otherPort)
+	rig.Tell(t, there, "auth "+token+"\nstatus", "Claw Agent v")
 	rig.Contains(t, other.Ask("unpair "+id), "Device unpaired")
-	rig.Contains(t, line.Rest(), "this device was unpaired")
+	rig.Contains(t, here.Rest(), "this device was unpaired")
+	rig.Contains(t, there.Rest(), "this device was unpaired")
 }

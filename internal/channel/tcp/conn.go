@@ -194,6 +194,7 @@ func (c *conn) take(ctx context.Context, in gateway.Inbox, line string) error {
 	if c.deviceID == "" {
 		if device, err := c.ch.directory.Device(ctx, Name, c.source); err == nil {
 			c.ch.become(c, device)
+			in.Resume(c.source) // which tells other gateways that the device is here
 		}
 	}
 	in.Flush(ctx, c.source)

@@ -161,6 +161,11 @@ func (ch *Channel) Evict(device access.Device) {
 // Holds implements gateway.Host.
 func (ch *Channel) Holds(chatID string) bool { return len(ch.of(chatID)) > 0 }
 
+// Awaits implements gateway.Awaiter.
+func (ch *Channel) Awaits(reply chat.Reply) bool {
+	return slices.ContainsFunc(ch.of(reply.To.Chat), func(c *conn) bool { return c.asked(reply) })
+}
+
 // Send implements gateway.Channel. An answer goes to the connection that asked.
 // If that one has gone, it goes like anything else: to all of the device's connections.
 func (ch *Channel) Send(ctx context.Context, reply chat.Reply) error {
