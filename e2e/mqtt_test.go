@@ -151,6 +151,8 @@ func TestMQTTLosesNoCommandWhenTheGatewayOrTheBrokerIsKilled(t *testing.T) {
 		}
 	}
 
+	publish(2)
+	awaitAllBut(0) // so "verify" is acknowledged, and will not come again
 	g.Kill()
 	publish(600) // more than the gateway keeps in memory for one chat
 	for _, left := range []int{550, 400, 250} {

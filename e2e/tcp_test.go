@@ -224,3 +224,32 @@ func TestTCPPortInUseStopsTheStartAndSaysWhy(t *testing.T) {
 		t.Fatal("it ended with status 0")
 	}
 }
+
+func TestExitOnTheGatewaysOwnConsoleStopsEveryChannel(t *testing.T) {
+	t.Parallel()
+	port, config := withTCP(t)
+	g := rig.New(t, config)
+	console := rig.Converse(t, g.Command(t.Context()))
+	rig.Tell(t, console, "channels", "Active channels (2): cli, tcp")
+	rig.Contains(t, tcpScript(t, port, "exit\n"), "Goodbye!")
+	line := rig.Dial(t, port)
+	rig.Tell(t, line, "help", "ask the owner")
+	console.Say("exit")
+	rig.Contains(t, console.Rest(), "Goodbye!")
+	rig.Contains(t, line.Rest(), "Connection closed: the gateway is stopping.")
+}
+
+func TestTCPClientThatDoesNotReadDelaysNobody(t *testing.T) {
+	t.Parallel()
+	port, config := withTCP(t)
+	g := rig.Start(t, free(newModel(t, obedient))+config)
+	deaf, _, _ := tcpPair(t, g, port, "pair")
+	other, _, _ := tcpPair(t, g, port, "pair")
+	rig.Must(t, os.WriteFile(filepath.Join(g.Workspace(), "big.txt"), []byte(strings.Repeat(strings.Repeat("a", 99)+"\n", 500)), 0o600))
+	deaf.Say(strings.Repeat("tool read path=big.txt\n", 150))
+	g.Ask("/notify for both")
+	rig.Await(t, other, "[ALERT] for both")
+	rig.Tell(t, other, "tool send_file path=big.txt caption=Here", "Here\n[File: big.txt, in the workspace]", "[OK] send_file")
+	rig.Tell(t, other, "hello", "echo: hello")
+	g.Stop()
+}
