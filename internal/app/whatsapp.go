@@ -12,6 +12,7 @@ func (a *App) wireWhatsApp(context.Context) error {
 	channel.Routes(a.Server, a.activateWhatsApp)
 	if a.Config.Active(whatsapp.Name) {
 		a.Gateway.Add(channel)
+		a.Login.Offer(whatsapp.Name, func(ctx context.Context, code string) (string, error) { return channel.ChatLink(ctx, "login "+code) })
 	}
 	return nil
 }
