@@ -21,9 +21,10 @@ type commands struct {
 	Serve serveCommand `cmd:"" help:"Run the gateway without a console."`
 	Send  sendCommand  `cmd:"" help:"Send one message and print the events of its answer as NDJSON."`
 	clientCommands
-	Skills  skillsCommand  `cmd:"" help:"Add, list and remove skills."`
-	Migrate migrateCommand `cmd:"" help:"Copy this home's SQLite database into PostgreSQL."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Skills   skillsCommand   `cmd:"" help:"Add, list and remove skills."`
+	WhatsApp whatsappCommand `cmd:"" name:"whatsapp" help:"Link the gateway to a WhatsApp account."`
+	Migrate  migrateCommand  `cmd:"" help:"Copy this home's SQLite database into PostgreSQL."`
+	Version  versionCommand  `cmd:"" help:"Print the version."`
 }
 
 // An env is what every command is given.
