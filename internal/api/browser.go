@@ -29,20 +29,13 @@ func (s *Server) SignIn(tx *store.Tx, w http.ResponseWriter, r *http.Request, de
 	pad, masked := make([]byte, len(secret)), []byte(secret)
 	_, _ = rand.Read(pad) // it never fails
 	subtle.XORBytes(masked, masked, pad)
-	tx.OnCommit(func() { s.setCookie(w, r, hex.EncodeToString(masked), browserLife) })
-	return keyPrefix + hex.EncodeToString(pad), err
-}
-
-// ClearCookie makes a browser drop its half of the secret.
-func (s *Server) ClearCookie(w http.ResponseWriter, r *http.Request) {
-	s.setCookie(w, r, "", -time.Second)
-}
-
-func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, value string, life time.Duration) {
-	http.SetCookie(w, &http.Cookie{
-		Name: s.cookieName(), Value: value, Path: "/", MaxAge: int(life.Seconds()),
-		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(r.Header.Get("Origin"), "https:"),
+	tx.OnCommit(func() {
+		http.SetCookie(w, &http.Cookie{
+			Name: s.cookieName(), Value: hex.EncodeToString(masked), Path: "/", MaxAge: int(browserLife.Seconds()),
+			HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(r.Header.Get("Origin"), "https:"),
+		})
 	})
+	return keyPrefix + hex.EncodeToString(pad), err
 }
 
 // cookieName differs between gateways, so that two on one host leave each other's cookie alone.

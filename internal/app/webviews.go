@@ -1,0 +1,69 @@
+package app
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"claw/internal/api"
+	"claw/internal/chat"
+	"claw/internal/webui"
+)
+
+// respond answers with a feature's result, or with its refusal in its own words.
+func respond(w http.ResponseWriter, result any, err error) error {
+	if errors.Is(err, chat.Refused) {
+		return api.Invalid("%v", err)
+	} else if err != nil {
+		return err
+	}
+	return api.Respond(w, result)
+}
+
+type webDevice struct {
+	ID      string    `json:"id"`
+	Label   string    `json:"label"`
+	Channel string    `json:"channel"`
+	User    string    `json:"user,omitempty"` // unless it is the caller's
+	Current bool      `json:"current"`
+	Paired  time.Time `json:"paired_at"`
+	Seen    time.Time `json:"seen_at"`
+}
+
+func (a *App) serveDevices(site *webui.Site) {
+	site.HandleAs("devices", "GET /devices", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		devices, err := a.Pairing.Devices(r.Context(), caller.User)
+		list := make([]webDevice, len(devices))
+		for i, d := range devices {
+			list[i] = webDevice{ID: d.ID, Label: d.Label, Channel: d.Channel, Current: d.ID == caller.Token.DeviceID, Paired: d.Paired, Seen: d.Seen}
+			if user, err := a.Directory.User(r.Context(), d.UserID); err == nil && user.ID != caller.ID {
+				list[i].User = user.Name
+			}
+		}
+		return respond(w, list, err)
+	})
+	site.HandleAs("devices", "PUT /devices/{id}", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		var body struct{ Label string }
+		if err := api.Decode(w, r, &body); err != nil {
+			return err
+		}
+		_, err := a.Pairing.Label(r.Context(), caller.User, r.PathValue("id"), body.Label)
+		return respond(w, struct{}{}, err)
+	})
+	site.HandleAs("unpair", "DELETE /devices/{id}", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		_, err := a.Pairing.Unpair(r.Context(), caller.User, r.PathValue("id"))
+		return respond(w, struct{}{}, err)
+	})
+	site.HandleAs("devices", "POST /pair", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		code, err := a.Pairing.Code(r.Context(), caller.ID, caller.Token.DeviceID)
+		return respond(w, map[string]string{"code": code}, err)
+	})
+	site.HandleAs("invite", "POST /invite", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		var body struct{ Name string }
+		if err := api.Decode(w, r, &body); err != nil {
+			return err
+		}
+		code, err := a.Pairing.Invite(r.Context(), body.Name, caller.Token.DeviceID)
+		return respond(w, map[string]string{"code": code}, err)
+	})
+}

@@ -1,0 +1,258 @@
+// One conversation, kept in step with the gateway. The transcript is the truth and
+// the socket brings what happens next; whenever the two may overlap, it is read again.
+
+import { get, randomID, socket } from "./api.js";
+import { fill, h, newest, toast } from "./dom.js";
+import { Answer, attachment, bubble, choices, notice, prose, transcript } from "./messages.js";
+
+/** @import { Attachment, Button, Item, Message } from "./messages.js" */
+/** @typedef {{text: string, files?: Attachment[]}} Said */
+/** @typedef {{text: string, buttons: Button[]}} Question */
+/** @typedef {{messages: Message[], before?: number, pending?: (Message & {id: string, steps?: Message[]})[], questions?: Question[]}} Page */
+/**
+ * @typedef {{type: string, id?: string, content?: string, plain?: boolean, stage?: string, tool?: string, call_id?: string, detail?: string,
+ *   level?: string, code?: string, message?: string, buttons?: Button[], file?: Attachment, success?: boolean, mode?: string}} Frame
+ */
+
+/** A message whose answer has not ended. */
+class Turn {
+  answer = new Answer();
+  /** Unset while it is not known what was asked. @type {HTMLElement | undefined} */
+  asked;
+  /** The model has taken it up, so the transcript will hold it. */
+  began = false;
+  /** The transcript may hold it already. */
+  doubtful = false;
+}
+
+export class Conversation {
+  list = h("div", { class: "messages", role: "log", "aria-label": "Conversation" });
+  questions = h("div", { class: "questions", "aria-live": "assertive" });
+  /** The page before those shown, or 0. */
+  before = 0;
+  loaded = false;
+  offline = false;
+
+  /** What the transcript holds. @type {Item[]} */
+  #logged = [];
+  /** What it never will: commands, errors and notices. @type {Item[]} */
+  #passing = [];
+  /** @type {Map<string, Turn>} */
+  #turns = new Map();
+  /** Messages that the gateway may not have. They outlive a reload, and their ids make it safe to send them again. @type {Map<string, Said>} */
+  #unconfirmed;
+  /** Button presses, whose answers are only flashed. @type {Set<string>} */
+  #pressed = new Set();
+  /** @type {WebSocket | undefined} */
+  #socket;
+  #open = false;
+  #reading = false;
+  #failures = 0;
+  #frame = 0;
+
+  /**
+   * @param {string} id
+   * @param {AbortSignal} signal Ends the connection.
+   * @param {{drawn: () => void, answered: () => void}} on
+   */
+  constructor(id, signal, on) {
+    this.id = id;
+    this.path = `/sessions/${id}`;
+    this.signal = signal;
+    this.on = on;
+    this.#unconfirmed = new Map(JSON.parse(sessionStorage.getItem(`unsent ${id}`) ?? "[]"));
+    for (const [key, said] of this.#unconfirmed) this.#turn(key).asked = bubble(said);
+    signal.addEventListener("abort", () => this.#socket?.close());
+    this.#connect();
+  }
+
+  get busy() {
+    return [...this.#turns.values()].some((turn) => turn.asked);
+  }
+
+  /** @param {Said} said */
+  send(said, id = randomID()) {
+    if (!this.#pressed.has(id)) this.#turn(id).asked = bubble(said);
+    this.#unconfirmed.set(id, said);
+    this.#keep();
+    if (this.#open) this.#write(id, said);
+    else if (!this.#socket) this.#connect();
+    this.#draw();
+  }
+
+  stop() {
+    if (this.#open) this.#socket?.send(JSON.stringify({ action: "stop" }));
+  }
+
+  async loadOlder() {
+    const { before } = this;
+    /** @type {Page} */
+    const page = await get(`${this.path}/messages`, { before: String(before) });
+    if (before !== this.before) return;
+    this.before = page.before ?? 0;
+    this.#logged.unshift(...transcript(page.messages));
+    this.#draw();
+  }
+
+  /** @param {string} id @param {Said} said */
+  #write(id, { text, files = [] }) {
+    this.#socket?.send(JSON.stringify({ action: "message", id, content: text, files: files.map((file) => file.path) }));
+  }
+
+  #keep() {
+    sessionStorage.setItem(`unsent ${this.id}`, JSON.stringify([...this.#unconfirmed]));
+  }
+
+  /** @param {string} id */
+  #turn(id) {
+    const turn = this.#turns.get(id) ?? new Turn();
+    this.#turns.set(id, turn);
+    return turn;
+  }
+
+  #connect() {
+    if (this.signal.aborted) return;
+    const link = (this.#socket = socket("/ws", { session_id: this.id, follow: "1" }));
+    link.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    link.onclose = ({ code }) => {
+      this.#open = false;
+      if (this.signal.aborted) return;
+      if (code === 1000) return void (this.#socket = undefined); // after "exit", until the user writes again
+      this.offline = true;
+      this.#draw();
+      get("/web/me").catch(() => {}); // a socket does not say when it was refused for a sign-out
+      setTimeout(() => this.#connect(), Math.min(5000, 200 * 2 ** this.#failures++));
+    };
+  }
+
+  async #connected() {
+    const link = this.#socket;
+    for (const { answer } of this.#turns.values()) answer.streamed = ""; // it comes again from its start
+    await this.#read();
+    if (link?.readyState !== WebSocket.OPEN) return;
+    [this.#open, this.offline, this.#failures] = [true, false, 0];
+    for (const [id, said] of this.#unconfirmed) this.#write(id, said);
+    this.#draw();
+  }
+
+  #fetch = newest(() => get(`${this.path}/messages`), (page) => this.#show(page));
+
+  #read() {
+    this.#reading = true;
+    return this.#fetch().catch(() => this.#socket?.close(4000));
+  }
+
+  /** @param {Page} page */
+  #show({ messages, before = 0, pending = [], questions = [] }) {
+    [this.#logged, this.before, this.loaded, this.#reading] = [transcript(messages), before, true, false];
+    const others = this.#turns;
+    this.#turns = new Map();
+    for (const message of pending) {
+      const turn = others.get(message.id) ?? new Turn();
+      turn.asked ??= bubble(message);
+      turn.answer.load(message.steps ?? []);
+      this.#turns.set(message.id, turn);
+      others.delete(message.id);
+      if (this.#unconfirmed.delete(message.id)) this.#keep();
+    }
+    for (const [id, turn] of others) {
+      // One that the gateway has had and that no longer waits has ended, perhaps for another window.
+      if (!this.#unconfirmed.has(id)) turn.asked = undefined;
+      turn.doubtful = true;
+      this.#turns.set(id, turn);
+    }
+    this.#ask(questions);
+    this.#draw();
+  }
+
+  #readQuestions = newest(() => get(`${this.path}/messages`, { limit: "1" }), (page) => this.#ask(page.questions ?? []));
+
+  /** @param {Question[]} questions */
+  #ask(questions) {
+    fill(this.questions, questions.map(({ text, buttons }) => {
+      // The text ends with the buttons spelt out, for channels that have none.
+      const words = text.split("\n").slice(0, -buttons.length).join("\n").trim();
+      return h("section", { class: "question", "aria-label": "Approval needed" }, h("h2", {}, "Claw asks"), prose(words, true), choices(buttons, this.#press));
+    }));
+  }
+
+  #press = (/** @type {string} */ command) => {
+    const id = randomID();
+    this.#pressed.add(id);
+    this.send({ text: command }, id);
+  };
+
+  /** @param {Frame} frame */
+  #receive(frame) {
+    const { type, id, content = "", message = "", buttons = [] } = frame;
+    if (type === "connected") return void this.#connected();
+    if (buttons.at(-1)?.command.startsWith("/deny ")) return void this.#readQuestions().catch(toast);
+    if (id && this.#unconfirmed.delete(id)) this.#keep();
+    if (!id) {
+      const kind = type === "error" || frame.level === "alert" ? "bad" : "";
+      this.#pass(notice(kind, message && prose(message, frame.plain), frame.file && attachment(frame.file), buttons.length > 0 && choices(buttons, this.#press)));
+    } else if (this.#pressed.has(id)) {
+      if (content || message) toast(content || new Error(message));
+      this.#readQuestions().catch(toast);
+    } else if (type === "complete" || type === "error") {
+      this.#end(id, frame);
+    } else {
+      this.#advance(this.#turn(id), frame);
+    }
+    this.#frame ||= requestAnimationFrame(() => this.#draw());
+  }
+
+  /** @param {Turn} turn @param {Frame} frame */
+  #advance(turn, { type, stage, content = "", plain = false, buttons, call_id = "", tool = "", detail = "" }) {
+    const { answer } = turn;
+    if (type === "assistant_text") {
+      answer.streamed += content;
+      answer.plain = plain;
+      if (buttons) answer.extras.push(choices(buttons, this.#press));
+    } else if (type === "warning") {
+      answer.streamed = content;
+    } else if (stage === "began") {
+      turn.began = true;
+      if (!turn.asked) this.#read();
+    } else if (stage === "tool_began") {
+      answer.begin({ call_id, tool, args: detail });
+    } else if (stage) {
+      answer.end(call_id, detail, stage === "tool_failed");
+    }
+  }
+
+  /** @param {string} id @param {Frame} frame */
+  #end(id, { type, code, mode, success, message = "" }) {
+    const { asked, answer, began, doubtful } = this.#turn(id);
+    this.#turns.delete(id);
+    if (code === "ALREADY_ANSWERED") return void this.#read();
+    const logged = began || (type === "complete" && mode !== "command");
+    for (const node of [asked, answer.draw(false)]) {
+      if (node && !logged) this.#pass(node);
+      else if (node && asked) this.#logged.push({ at: this.#now(), node });
+    }
+    if (!success) this.#pass(type === "error" ? notice("bad", prose(message, true)) : notice("faint", "Stopped."));
+    // A command may have changed the transcript.
+    if (!logged || !asked || doubtful || this.#reading || answer.steps.some(({ call }) => !call.ended)) this.#read();
+    else if (this.questions.firstChild) this.#readQuestions().catch(toast);
+    this.on.answered();
+  }
+
+  /** A time after all that is shown, even if this clock is behind the gateway's. */
+  #now() {
+    return Math.max(Date.now(), ...[this.#logged, this.#passing].map((items) => (items.at(-1)?.at ?? 0) + 1));
+  }
+
+  /** @param {HTMLElement} node */
+  #pass(node) {
+    this.#passing.push({ at: this.#now(), node });
+  }
+
+  #draw() {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = 0;
+    const ended = [...this.#logged, ...this.#passing].sort((a, b) => a.at - b.at).map((item) => item.node);
+    fill(this.list, ended, [...this.#turns.values()].flatMap(({ asked, answer }, i) => (asked ? [asked, (i === 0 || answer.text !== "") && answer.draw(true)] : [])));
+    this.on.drawn();
+  }
+}
