@@ -25,6 +25,7 @@ const (
 	// firstPatience is for the newest protocol's greeting, which an old server may never answer.
 	firstPatience = 20 * time.Second
 	startPatience = 2 * time.Minute // npx may have to download the server
+	grace         = 2 * time.Second
 	oldProtocol   = "2025-11-25"
 	maxLine       = 16 << 20
 	maxTools      = 10_000
@@ -98,6 +99,9 @@ func (s *server) keep(l *link) {
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = s.open(l, oldProtocol, startPatience)
 	}
+	if errors.Is(err, sdk.ErrConnectionClosed) && s.URL == "" {
+		err = errors.New("it ended")
+	}
 	if err != nil {
 		l.err = l.explain(fmt.Errorf("cannot connect: %w", err))
 		close(l.lost)
@@ -111,8 +115,8 @@ func (s *server) keep(l *link) {
 	})
 	defer context.AfterFunc(s.client.life, end)()
 	_ = l.session.Wait() // the call that it broke reports why
-	close(l.lost)
 	end()
+	close(l.lost)
 }
 
 func (s *server) open(l *link, protocol string, patience time.Duration) (err error) {
@@ -143,7 +147,7 @@ func (s *server) transport(stderr io.Writer) (transport sdk.Transport, stop func
 	}
 	return &sdk.IOTransport{Reader: messagesOnly(out, stderr), Writer: in}, func() {
 		_ = in.Close()
-		tree.Stop(time.Second)
+		tree.Stop(grace / 2)
 		_ = out.Close()
 	}, nil
 }
@@ -195,24 +199,44 @@ func (l *link) explain(err error) error {
 func (s *server) use(ctx context.Context, requests func(context.Context, *sdk.ClientSession) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout.Duration, fmt.Errorf("no answer within %v", s.Timeout))
 	defer cancel()
-	l, err := s.connect(ctx, nil)
-	if err == nil {
-		err = requests(ctx, l.session)
-		if errors.Is(err, sdk.ErrSessionMissing) {
-			if l, err = s.connect(ctx, l); err == nil {
-				err = requests(ctx, l.session)
-			}
-		} else if errors.Is(err, io.EOF) || errors.Is(err, sdk.ErrConnectionClosed) {
-			<-l.lost
-			err = l.explain(errors.New("it ended before it answered; the call may or may not have taken effect"))
-		} else if failure, ok := errors.AsType[*url.Error](err); ok {
-			err = failure.Err
+	var l *link
+	var err error
+	for range 2 {
+		if l, err = s.connect(ctx, l); err == nil {
+			err = l.run(ctx, requests)
+		}
+		if !errors.Is(err, sdk.ErrSessionMissing) {
+			break
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.name, cmp.Or(context.Cause(ctx), err))
 	}
 	return nil
+}
+
+func (l *link) run(ctx context.Context, requests func(context.Context, *sdk.ClientSession) error) error {
+	returned := make(chan struct{})
+	defer close(returned)
+	// A request to a server that has stopped reading cannot be cancelled, except by ending the server.
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-returned:
+		case <-time.After(grace):
+			l.stop()
+		}
+	})()
+	err := requests(ctx, l.session)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	} else if errors.Is(err, sdk.ErrSessionMissing) || !errors.Is(err, io.EOF) && !errors.Is(err, sdk.ErrConnectionClosed) {
+		return err
+	}
+	select {
+	case <-l.lost: // so that the next use starts it again
+	case <-ctx.Done():
+	}
+	return l.explain(errors.New("it ended before it answered; the call may or may not have taken effect"))
 }
 
 func (s *server) tools(ctx context.Context) (all []*sdk.Tool, err error) {

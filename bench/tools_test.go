@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"claw/e2e/rig"
+	"claw/internal/action"
+	"claw/internal/chat"
+	"claw/internal/config"
+	"claw/internal/document"
+	"claw/internal/feature/shell"
+	"claw/internal/model/modeltest"
+	"claw/internal/sandbox"
+	"claw/internal/workspace"
+)
+
+// BenchmarkSandboxedTrue times a member's `true`, from the call of the tool to its result.
+func BenchmarkSandboxedTrue(b *testing.B) {
+	cfg, err := config.Load(b.TempDir())
+	rig.Must(b, err)
+	sh := &shell.Shell{
+		Config: cfg.Shell, Sandbox: sandbox.New(cfg), Spaces: workspace.Spaces(filepath.Join(cfg.Home, "workspaces")),
+		Widen: func(_ *action.Call, rules sandbox.Rules) sandbox.Rules { return rules },
+	}
+	if _, err := sh.Sandbox.Kind(); err != nil {
+		b.Skip(err)
+	}
+	registry, call := action.NewRegistry(nil), &action.Call{User: chat.User{Rank: chat.Member}, Space: "member"}
+	registry.Add(sh.Action())
+	measure(b, 300, func(int) {
+		_, err := registry.Tool(call, "shell", `{"command":"true"}`).Run(b.Context(), call)
+		rig.Must(b, err)
+	})
+}
+
+// BenchmarkShellCommand times the same over the chat socket, with its commits, in each of Linux's sandboxes.
+func BenchmarkShellCommand(b *testing.B) {
+	for _, kind := range []string{"bubblewrap", "landlock"} {
+		b.Run(kind, func(b *testing.B) {
+			g := rig.Start(b, fmt.Sprintf("[shell]\nsandbox = %q\n", kind))
+			member := rig.Open(b, g.AddUser("Bob", chat.Member).Client, nil)
+			if got := member.Ask("tool shell command=true"); strings.Contains(got, "the shell is off") {
+				b.Skip(got)
+			}
+			measure(b, 200, func(int) { rig.Contains(b, member.Ask("tool shell command=true"), "[OK]") })
+		})
+	}
+}
+
+// BenchmarkTurnWithSkills reports the size of a first request, and what skills add to a turn.
+// An MCP server is configured and never started, so the number of its tools changes nothing.
+func BenchmarkTurnWithSkills(b *testing.B) {
+	for _, skills := range []int{0, 54, 540} {
+		b.Run(fmt.Sprint(skills), func(b *testing.B) {
+			var size atomic.Int64
+			g := rig.Start(b, instant(b, func(r modeltest.Request) modeltest.Reply {
+				size.Store(int64(len(r.Body)))
+				return modeltest.Text("ok")
+			})+"[mcp.servers.everything]\ncommand = [\"mcp-server-everything\"]\n")
+			for i := range skills {
+				dir := filepath.Join(g.Home, "skills", fmt.Sprint("usual-name-", i))
+				rig.Must(b, os.MkdirAll(dir, 0o700))
+				content := "---\ndescription: " + strings.Repeat("some words ", 30) + "\n---\n" + strings.Repeat("A step to take.\n", 400)
+				rig.Must(b, os.WriteFile(filepath.Join(dir, "SKILL.md"), []byte(content), 0o600))
+			}
+			g.Ask("hi")
+			chats := make([]*rig.Chat, 100)
+			for i := range chats {
+				chats[i] = rig.Open(b, g.Owner(), url.Values{"new_session": {"1"}})
+			}
+			before := cpu(b, g)
+			measure(b, len(chats), func(i int) { rig.Contains(b, chats[i].Ask("hi"), "ok") })
+			b.ReportMetric((cpu(b, g)-before).Seconds()*1000/float64(len(chats)), "CPU-ms")
+			b.ReportMetric(float64(size.Load()), "request-bytes")
+		})
+	}
+}
+
+// BenchmarkPageToMarkdown times the conversion that web_fetch makes.
+func BenchmarkPageToMarkdown(b *testing.B) {
+	const section = `<h2>Title</h2><p>Some words with <a href="/next">a link</a> and <b>stress</b>.</p><table><tr><td>1<td>2</table>`
+	for _, kib := range []int{500, 5000} {
+		b.Run(fmt.Sprint(kib, "_KiB"), func(b *testing.B) {
+			page := []byte(strings.Repeat(section, kib<<10/len(section)))
+			measure(b, 10, func(int) {
+				got, err := document.Text(b.Context(), page, "text/html", "https://example.com/")
+				rig.Must(b, err)
+				rig.Contains(b, got, "[a link](https://example.com/next)")
+			})
+		})
+	}
+}
