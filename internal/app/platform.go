@@ -7,6 +7,9 @@ import (
 	"slices"
 	"sync"
 
+	"claw/internal/access"
+	"claw/internal/api"
+	"claw/internal/backup"
 	"claw/internal/chat"
 	"claw/internal/feature/account"
 	"claw/internal/feature/activity"
@@ -16,6 +19,7 @@ import (
 	"claw/internal/feature/uploads"
 	"claw/internal/feature/users"
 	"claw/internal/outbound"
+	"claw/internal/protocol"
 )
 
 // Platform holds what stands behind the command line and the web pages.
@@ -51,11 +55,18 @@ func (a *App) wirePlatform(context.Context) error {
 	}
 	office.Serve()
 
+	operate := access.Permission{Name: "system:operate", Rank: chat.Owner}
+	a.Server.HandleIf(operate, "POST "+protocol.Prefix+"/checks", a.check)
+	a.Server.HandleIf(operate, "POST "+protocol.Prefix+"/restart", func(w http.ResponseWriter, _ *http.Request, _ api.Caller) error {
+		a.Restart()
+		return api.Respond(w, map[string]bool{"restarting": true})
+	})
+
 	a.Actions.Add(slices.Concat(a.Login.Actions(), cast.Actions(), a.Activity.Actions(), host.Actions())...)
 	return nil
 }
 
-func (a *App) finishRestore(context.Context) error { return nil }
+func (a *App) finishRestore(context.Context) error { return backup.Finish(a.Config) }
 
 // sendFile gives a file an id, where its chat needs one to fetch it.
 func (a *App) sendFile(ctx context.Context, reply chat.Reply) error {

@@ -19,7 +19,7 @@ import (
 type commands struct {
 	Chat  chatCommand  `cmd:"" default:"withargs" help:"Chat on this terminal, starting the gateway if need be (the default)."`
 	Serve serveCommand `cmd:"" help:"Run the gateway without a console."`
-	Send  sendCommand  `cmd:"" help:"Send one message and print the events of its answer as NDJSON."`
+	Send  sendCommand  `cmd:"" group:"Messaging" help:"Send one message and print the events of its answer as NDJSON."`
 	clientCommands
 	Skills   skillsCommand   `cmd:"" help:"Add, list and remove skills."`
 	WhatsApp whatsappCommand `cmd:"" name:"whatsapp" help:"Link the gateway to a WhatsApp account."`

@@ -14,37 +14,37 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"claw/internal/protocol"
 )
 
-const (
-	defaultURL = "http://127.0.0.1:7878"
-	// renewAhead is how long before its end an access token is replaced.
-	renewAhead = 10 * time.Minute
-)
+const defaultURL = "http://127.0.0.1:7878"
 
 // ErrNotAuthenticated means that there are no credentials for the gateway.
 var ErrNotAuthenticated = errors.New("Not authenticated. Start a gateway with `claw serve`, or run `claw login`.") //nolint:staticcheck // clients match these words
 
-// A Client is one user's access to one gateway.
+// A Client is one user's access to one gateway. Goroutines may share it.
 type Client struct {
 	Home string
 	URL  string
 
+	beacon  protocol.Beacon // set if the gateway is this home's own
+	missing error           // says why there are no credentials
+
+	mu          sync.Mutex
 	credentials Credentials
-	stored      bool            // the credentials are the home's file
-	beacon      protocol.Beacon // set if the gateway is this home's own
+	stored      bool // the credentials are the home's file
 }
 
 // New finds the gateway and the credentials, from the environment and the home. It contacts nobody.
 func New(home string) (*Client, error) {
-	c := &Client{Home: home, stored: true}
+	c := &Client{Home: home, stored: true, missing: ErrNotAuthenticated}
 	var beacon protocol.Beacon
 	_ = readJSON(filepath.Join(home, protocol.BeaconFile), &beacon) // without it, this is just not the gateway's home
-	if err := readJSON(CredentialsPath(home), &c.credentials); err != nil && beacon.URL == "" {
-		return nil, err
+	if err := readJSON(CredentialsPath(home), &c.credentials); err != nil {
+		c.credentials, c.missing = Credentials{}, fmt.Errorf("%w (%w)", ErrNotAuthenticated, err)
 	}
 	issuer := cmp.Or(c.credentials.APIURL, beacon.URL, defaultURL)
 	if c.credentials.Provider == LocalProvider && beacon.URL != "" && beacon.URL != issuer { // the gateway has moved
@@ -54,12 +54,14 @@ func New(home string) (*Client, error) {
 	if u, err := url.Parse(c.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, fmt.Errorf("the gateway's address %q must start with http:// or https://", c.URL)
 	}
-	if token := strings.TrimSpace(os.Getenv("CLAW_ACCESS_TOKEN")); token != "" {
-		c.credentials, c.stored = Credentials{Provider: "env", AccessToken: token, RefreshToken: strings.TrimSpace(os.Getenv("CLAW_REFRESH_TOKEN"))}, false
+	access, refresh := strings.TrimSpace(os.Getenv("CLAW_ACCESS_TOKEN")), strings.TrimSpace(os.Getenv("CLAW_REFRESH_TOKEN"))
+	if access != "" || refresh != "" {
+		c.credentials, c.stored = Credentials{Provider: EnvProvider, AccessToken: access, RefreshToken: refresh}, false
 		return c, nil
 	}
-	if !sameGateway(c.URL, issuer) { // stored tokens go only to the address that issued them
-		c.credentials, c.stored = Credentials{}, c.credentials.AccessToken == ""
+	if !sameGateway(c.URL, issuer) && c.credentials.AccessToken != "" { // stored tokens go only to the address that issued them
+		c.credentials, c.stored = Credentials{}, false
+		c.missing = fmt.Errorf("%w (the saved credentials are for %s)", ErrNotAuthenticated, issuer)
 	}
 	if sameGateway(c.URL, beacon.URL) && (c.credentials.AccessToken == "" || c.credentials.Provider == LocalProvider) {
 		c.beacon = beacon
@@ -69,7 +71,7 @@ func New(home string) (*Client, error) {
 
 // Local returns the owner's client of the gateway that runs on a home, whatever the environment and the credentials say.
 func Local(home string) (*Client, error) {
-	c := &Client{Home: home}
+	c := &Client{Home: home, missing: ErrNotAuthenticated}
 	err := readJSON(filepath.Join(home, protocol.BeaconFile), &c.beacon)
 	c.URL = c.beacon.URL
 	return c, err
@@ -80,48 +82,18 @@ func sameGateway(a, b string) bool {
 	return strings.EqualFold(plain.Replace(strings.TrimRight(a, "/")), plain.Replace(strings.TrimRight(b, "/")))
 }
 
-// authorised runs a request with a fresh access token and, if the gateway refuses that, once more with a new one.
-func (c *Client) authorised(ctx context.Context, request func(token string) error) error {
-	if ends := c.credentials.ExpiresAt; c.credentials.AccessToken == "" || !ends.IsZero() && time.Until(ends) < renewAhead {
-		if err := c.renew(ctx); err != nil && (c.credentials.AccessToken == "" || time.Until(ends) <= 0) {
-			return err
-		}
-	}
-	err := request(c.credentials.AccessToken)
-	if problem, ok := errors.AsType[*protocol.Problem](err); ok && problem.Status == http.StatusUnauthorized && c.renew(ctx) == nil {
-		return request(c.credentials.AccessToken)
-	}
-	return err
-}
-
-// renew gets new tokens. Processes that do so at once each get a good pair, and the file holds one of them.
-func (c *Client) renew(ctx context.Context) error {
-	secret := cmp.Or(c.beacon.Secret, c.credentials.RefreshToken)
-	if secret == "" {
-		return ErrNotAuthenticated
-	}
-	var tokens protocol.Tokens
-	if err := c.send(ctx, http.MethodPost, "/auth/refresh", "", map[string]string{"refresh_token": secret}, &tokens); err != nil {
-		return err
-	}
-	if c.beacon.Secret != "" {
-		c.credentials = NewCredentials(LocalProvider, c.beacon.URL, tokens)
-	} else {
-		c.credentials.renew(tokens)
-	}
-	if !c.stored {
-		return nil
-	}
-	return c.credentials.Save(c.Home)
-}
-
 // Do makes a request below /cli/v1 with a JSON body, if any, and decodes the answer into result, if any.
 func (c *Client) Do(ctx context.Context, method, path string, body, result any) error {
 	return c.authorised(ctx, func(token string) error { return c.send(ctx, method, path, token, body, result) })
 }
 
+// DoOpen is Do with no token.
+func (c *Client) DoOpen(ctx context.Context, method, path string, body, result any) error {
+	return c.send(ctx, method, path, "", body, result)
+}
+
 func (c *Client) send(ctx context.Context, method, path, token string, body, result any) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute) // longer than the gateway waits for a URL to upload
 	defer cancel()
 	var content io.Reader
 	if body != nil {
@@ -136,21 +108,57 @@ func (c *Client) send(ctx context.Context, method, path, token string, body, res
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	return c.exchange(request, token, result)
+}
+
+// exchange makes a request, and decodes its answer into result, if any.
+func (c *Client) exchange(request *http.Request, token string, result any) error {
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.open(request)
 	if err != nil {
-		return c.unreachable(err)
+		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return problemOf(response)
-	}
 	if result == nil {
 		return nil
+	} else if err := json.NewDecoder(response.Body).Decode(result); err != nil {
+		return fmt.Errorf("the answer from %s is not a Claw gateway's: %w", c.URL, err)
 	}
-	return json.NewDecoder(response.Body).Decode(result)
+	return nil
+}
+
+// open returns the response to a request that succeeds.
+func (c *Client) open(request *http.Request) (*http.Response, error) {
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, c.unreachable(err)
+	}
+	if response.StatusCode/100 != 2 {
+		defer response.Body.Close()
+		return nil, problemOf(response)
+	}
+	return response, nil
+}
+
+// Health asks the gateway whether it takes messages.
+func (c *Client) Health(ctx context.Context) (body json.RawMessage, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL+"/health", nil)
+	if err == nil {
+		err = c.exchange(request, "", &body)
+	}
+	return body, err
+}
+
+// Status is the HTTP status with which the gateway refused a request, 401 for ErrNotAuthenticated, and 0 for any other error.
+func Status(err error) int {
+	if problem, ok := errors.AsType[*protocol.Problem](err); ok {
+		return problem.Status
+	} else if errors.Is(err, ErrNotAuthenticated) {
+		return http.StatusUnauthorized
+	}
+	return 0
 }
 
 // Unreachable is the error for a gateway that does not answer.

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"claw/internal/disk"
 	"claw/internal/protocol"
 	"claw/internal/text"
@@ -27,8 +29,11 @@ type Credentials struct {
 	APIURL           string    `json:"api_url,omitempty"`
 }
 
-// LocalProvider is the Provider of credentials that access to the gateway's home proved.
-const LocalProvider = "local"
+// The values of Provider, beside the ways to log in.
+const (
+	LocalProvider = "local" // proved by access to the gateway's home
+	EnvProvider   = "env"   // from CLAW_ACCESS_TOKEN and CLAW_REFRESH_TOKEN
+)
 
 // NewCredentials records a login at a gateway.
 func NewCredentials(provider, apiURL string, t protocol.Tokens) Credentials {
@@ -48,12 +53,27 @@ func (c *Credentials) renew(t protocol.Tokens) {
 func CredentialsPath(home string) string { return filepath.Join(home, "credentials.json") }
 
 // Save writes the credentials into a home, readable by this account alone.
-func (c Credentials) Save(home string) error {
-	content, err := json.MarshalIndent(c, "", "  ")
+func (c Credentials) Save(home string) error { return writeJSON(CredentialsPath(home), c) }
+
+func writeJSON(path string, value any) error {
+	content, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err
 	}
-	return disk.WriteFile(CredentialsPath(home), append(content, '\n'))
+	_ = os.Chmod(path, 0o600) // the new file takes the mode of an old one, if there is one
+	return disk.WriteFile(path, append(content, '\n'))
+}
+
+// locked runs fn while no other claw process changes the client's files in a home.
+func locked(home string, fn func() error) error {
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(home, "client.lock"))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	return errors.Join(fn(), lock.Unlock())
 }
 
 // readJSON leaves into as it is if there is no file.

@@ -140,3 +140,11 @@ type Check struct {
 	Name    string `json:"name,omitempty"`
 	Message string `json:"message,omitempty"`
 }
+
+// Checked is the finding about a part, which has a fault unless err is nil.
+func Checked(check, name string, err error) Check {
+	if err != nil {
+		return Check{Check: check, Name: name, Message: err.Error()}
+	}
+	return Check{Check: check, Name: name, OK: true}
+}

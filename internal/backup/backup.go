@@ -1,0 +1,172 @@
+// Package backup writes a gateway's database and files to one zip archive, and brings them back.
+//
+// A restore has two steps, so that a running gateway need stop only for the
+// second and a crash loses nothing: Stage unpacks the archive beside the
+// present data, and Finish swaps the two by renaming.
+package backup
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"claw/internal/config"
+	"claw/internal/disk"
+	"claw/internal/protocol"
+	"claw/internal/store"
+)
+
+// Names in the archive, which is the home and the folder of files laid over each other.
+const (
+	sqliteName   = "claw.db"
+	postgresName = "claw.pgdump"
+	comment      = "Claw backup, format 1"
+)
+
+// passing reports whether an entry at the top of the home belongs to this computer or this run, and not to the gateway's data.
+func passing(name string) bool {
+	return slices.Contains([]string{protocol.BeaconFile, "credentials.json", "sessions.json"}, name) ||
+		slices.Contains([]string{".lock", ".log", ".zip"}, path.Ext(strings.TrimSuffix(name, ".1"))) ||
+		strings.HasPrefix(name, ".") || strings.HasPrefix(name, replacedPrefix)
+}
+
+// roots are the folders that hold a gateway's data.
+func roots(cfg *config.Config) []string { return slices.Compact([]string{cfg.Files(), cfg.Home}) }
+
+// Write makes an archive at a path, whole or not at all, while the gateway may run.
+func Write(ctx context.Context, cfg *config.Config, to string) error {
+	if _, err := os.Stat(filepath.Join(cfg.Home, sqliteName)); err != nil && cfg.Storage.URL == "" {
+		return fmt.Errorf("no gateway has run on %s, so there is nothing to back up", cfg.Home)
+	}
+	scratch, err := os.MkdirTemp(cfg.Home, ".backup-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch) //nolint:errcheck // a temporary folder
+	folder, err := os.OpenRoot(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+
+	content, pipe := io.Pipe()
+	defer content.Close()
+	w := &writer{zip: zip.NewWriter(pipe), snapshot: filepath.Join(scratch, "snapshot"), seen: map[string]bool{}}
+	go func() { pipe.CloseWithError(w.write(ctx, cfg)) }()
+	return disk.Write(folder, filepath.Base(to), content)
+}
+
+type writer struct {
+	zip      *zip.Writer
+	snapshot string
+	seen     map[string]bool // entries at the top
+}
+
+// write takes the database first, so that every file which it names is there, unless deleted since.
+func (w *writer) write(ctx context.Context, cfg *config.Config) (err error) {
+	if cfg.Storage.URL != "" {
+		err = w.addSnapshot(postgresName, store.DumpPostgres(ctx, cfg.Storage.URL, w.snapshot))
+	} else {
+		err = w.addSnapshot(sqliteName, store.SnapshotSQLite(ctx, filepath.Join(cfg.Home, sqliteName), w.snapshot))
+	}
+	w.seen[sqliteName] = true
+	for _, dir := range roots(cfg) {
+		if err == nil {
+			err = w.addTree(ctx, dir)
+		}
+	}
+	return errors.Join(err, w.zip.SetComment(comment), w.zip.Close())
+}
+
+func (w *writer) addSnapshot(name string, taken error) error {
+	if taken != nil {
+		return fmt.Errorf("%s: %w", name, taken)
+	}
+	file, err := os.Open(w.snapshot)
+	if err != nil {
+		return err
+	}
+	header := &zip.FileHeader{Name: name}
+	header.SetMode(0o600)
+	return errors.Join(w.add(header, file), file.Close(), os.Remove(w.snapshot))
+}
+
+func (w *writer) add(header *zip.FileHeader, content io.Reader) error {
+	header.Method = zip.Deflate
+	entry, err := w.zip.CreateHeader(header)
+	if err == nil {
+		_, err = io.Copy(entry, content)
+	}
+	return err
+}
+
+func (w *writer) addTree(ctx context.Context, dir string) error {
+	root, err := os.OpenRoot(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer root.Close()
+	return fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return unlessGone(err)
+		}
+		if !strings.Contains(name, "/") {
+			skip := passing(name) || w.seen[name]
+			if w.seen[name] = true; skip && entry.IsDir() {
+				return fs.SkipDir
+			} else if skip {
+				return nil
+			}
+		}
+		return errors.Join(context.Cause(ctx), unlessGone(w.addEntry(ctx, root, name)))
+	})
+}
+
+// unlessGone lets a file be deleted while the backup runs.
+func unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (w *writer) addEntry(ctx context.Context, root *os.Root, name string) error {
+	info, err := root.Lstat(name)
+	if err != nil {
+		return err
+	}
+	header := &zip.FileHeader{Name: name, Modified: info.ModTime()}
+	header.SetMode(info.Mode())
+	own := !strings.HasPrefix(name, "workspaces/") && !strings.HasPrefix(name, "skills/")
+	switch {
+	case info.IsDir():
+		header.Name += "/"
+		return w.add(header, strings.NewReader(""))
+	case info.Mode()&fs.ModeSymlink != 0:
+		target, err := root.Readlink(name)
+		if err != nil {
+			return err
+		}
+		return w.add(header, strings.NewReader(target))
+	case !info.Mode().IsRegular(), own && strings.HasPrefix(path.Ext(name), ".db-"): // a snapshot needs no -wal or -shm
+		return nil
+	case own && path.Ext(name) == ".db": // a companion's
+		return w.addSnapshot(name, store.SnapshotSQLite(ctx, filepath.Join(root.Name(), name), w.snapshot))
+	}
+	file, err := root.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return w.add(header, file)
+}

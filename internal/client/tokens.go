@@ -1,0 +1,138 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"time"
+
+	"claw/internal/protocol"
+)
+
+// renewAhead is how long before its end an access token is replaced.
+const renewAhead = 10 * time.Minute
+
+func (c Credentials) lasts(d time.Duration) bool {
+	return c.AccessToken != "" && (c.ExpiresAt.IsZero() || time.Until(c.ExpiresAt) > d)
+}
+
+// Credentials returns those in use, having renewed them if they end soon. After an error they are the old ones.
+func (c *Client) Credentials(ctx context.Context) (Credentials, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.credentials.lasts(renewAhead) {
+		if err := c.renew(ctx); err != nil && !c.credentials.lasts(0) {
+			return c.credentials, err
+		}
+	}
+	return c.credentials, nil
+}
+
+// authorised runs a request with a fresh access token and, if the gateway refuses that, once more with a new one.
+func (c *Client) authorised(ctx context.Context, request func(token string) error) error {
+	used, err := c.Credentials(ctx)
+	if err != nil {
+		return err
+	}
+	if err = request(used.AccessToken); Status(err) != http.StatusUnauthorized {
+		return err
+	}
+	c.mu.Lock()
+	if c.credentials.AccessToken == used.AccessToken {
+		_ = c.renew(ctx) // the first refusal says more
+	}
+	token := c.credentials.AccessToken
+	c.mu.Unlock()
+	if token == used.AccessToken {
+		return err
+	}
+	return request(token)
+}
+
+// renew gets new tokens. Of the processes that share a home, one asks the gateway and the others read what it saved.
+func (c *Client) renew(ctx context.Context) error {
+	if c.beacon.Secret == "" && c.credentials.RefreshToken == "" {
+		return c.missing
+	} else if !c.stored {
+		return c.refresh(ctx)
+	}
+	return locked(c.Home, func() error {
+		var saved Credentials
+		_ = readJSON(CredentialsPath(c.Home), &saved) // as good as none
+		same := saved.APIURL == c.credentials.APIURL && saved.UserID == c.credentials.UserID
+		switch {
+		case same && saved.AccessToken != c.credentials.AccessToken:
+			if c.credentials = saved; saved.lasts(renewAhead) {
+				return nil
+			}
+		case !same && saved.AccessToken != "" && saved.Provider != LocalProvider: // another login has the file now
+			c.stored = false
+			return c.refresh(ctx)
+		case !same && c.beacon.Secret == "": // logged out meanwhile
+			return c.missing
+		}
+		if err := c.refresh(ctx); err != nil {
+			return err
+		}
+		return c.credentials.Save(c.Home)
+	})
+}
+
+// refresh asks the gateway. A client with nowhere to save a new refresh token keeps its old one.
+func (c *Client) refresh(ctx context.Context) error {
+	var tokens protocol.Tokens
+	body := map[string]any{"refresh_token": cmp.Or(c.beacon.Secret, c.credentials.RefreshToken), "keep": !c.stored}
+	if err := c.DoOpen(ctx, http.MethodPost, "/auth/refresh", body, &tokens); err != nil {
+		return err
+	}
+	if c.beacon.Secret != "" {
+		c.credentials = NewCredentials(LocalProvider, c.beacon.URL, tokens)
+	} else {
+		c.credentials.renew(tokens)
+	}
+	return nil
+}
+
+// Revoke makes the gateway forget the tokens. It is no error if they are worthless already.
+func (c *Client) Revoke(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	current, err := c.Credentials(ctx)
+	if err == nil {
+		err = c.Do(ctx, http.MethodPost, "/auth/logout", protocol.Tokens{AccessToken: current.AccessToken, RefreshToken: current.RefreshToken}, nil)
+	}
+	if Status(err) == http.StatusUnauthorized {
+		return nil
+	}
+	return err
+}
+
+// Saved returns a client for the credentials in a home's file, whatever the environment says.
+func Saved(home string) *Client {
+	c := &Client{Home: home, missing: ErrNotAuthenticated}
+	_ = readJSON(CredentialsPath(home), &c.credentials) // as good as none
+	c.URL = cmp.Or(c.credentials.APIURL, defaultURL)
+	return c
+}
+
+// SignIn replaces a home's credentials.
+func SignIn(home string, c Credentials) error {
+	return locked(home, func() error { return c.Save(home) })
+}
+
+// SignOut deletes a home's credentials and its list of sessions.
+func SignOut(home string) error {
+	return errors.Join(remove(home, CredentialsPath(home)), ForgetSessions(home))
+}
+
+func remove(home, path string) error {
+	return locked(home, func() error {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	})
+}
