@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -29,6 +30,7 @@ import (
 
 const (
 	maxLines     = 2000
+	maxLineBytes = 8 << 10
 	maxReadBytes = 32 << 10
 	maxEditBytes = 16 << 20
 	maxSendBytes = 50 << 20
@@ -112,28 +114,43 @@ func list(folder *os.File, first, limit int) (string, error) {
 // lines returns a window of lines, and says how to read on. A line too long for one result counts as several.
 func lines(content io.Reader, first, limit int) (string, error) {
 	var out strings.Builder
-	reader := bufio.NewReaderSize(content, 8<<10)
-	for number := 1; ; number++ {
-		line, err := reader.ReadSlice('\n')
-		if err != nil && err != io.EOF && !errors.Is(err, bufio.ErrBufferFull) {
-			return "", err
+	scanner, number := bufio.NewScanner(content), 0
+	scanner.Split(splitLines)
+	for scanner.Scan() {
+		if number++; number < first {
+			continue
 		}
-		if len(line) == 0 {
-			switch {
-			case number == 1:
-				return "(empty file)", nil
-			case number <= first:
-				return "", fmt.Errorf("there are only %d lines", number-1)
-			}
-			return out.String(), nil
-		}
-		if number >= first+limit || out.Len()+len(line) > maxReadBytes {
+		if number >= first+limit || out.Len()+len(scanner.Bytes()) > maxReadBytes {
 			return fmt.Sprintf("%s\n[More follows: read on with offset=%d]", out.String(), number), nil
 		}
-		if number >= first {
-			out.Write(line)
-		}
+		out.Write(scanner.Bytes())
 	}
+	switch {
+	case scanner.Err() != nil:
+		return "", scanner.Err()
+	case number == 0:
+		return "(empty file)", nil
+	case number < first:
+		return "", fmt.Errorf("there are only %d lines", number)
+	}
+	return out.String(), nil
+}
+
+// splitLines keeps line ends, and cuts a long line between two letters.
+func splitLines(data []byte, atEnd bool) (int, []byte, error) {
+	end := bytes.IndexByte(data[:min(len(data), maxLineBytes)], '\n') + 1
+	switch {
+	case end > 0:
+	case len(data) > maxLineBytes:
+		for end = maxLineBytes; end > maxLineBytes-utf8.UTFMax && !utf8.RuneStart(data[end]); {
+			end--
+		}
+	case atEnd && len(data) > 0:
+		end = len(data)
+	default:
+		return 0, nil, nil
+	}
+	return end, data[:end], nil
 }
 
 type writeArgs struct {
@@ -165,7 +182,11 @@ func (t tools) edit(_ context.Context, call *action.Call, args editArgs) (any, e
 			args.Old, args.New = crlf.Replace(args.Old), crlf.Replace(args.New)
 		}
 	}
-	switch n := strings.Count(content, args.Old); n {
+	n := strings.Count(content, args.Old)
+	if n == 1 && strings.Index(content, args.Old) != strings.LastIndex(content, args.Old) { // they overlap
+		n++
+	}
+	switch n {
 	case 0:
 		return nil, fmt.Errorf("%s does not contain %q", args.Path, text.Head(args.Old, 80))
 	case 1:

@@ -31,7 +31,7 @@ func newScanner() *scanner {
 		sends  = `\b(curl|wget|scp|nc|upload|send|post|exfiltrate)\b`
 	)
 	leaks := func(file string) string {
-		return `(` + sends + `|\b(cat|base64|dump)\s+[^>\s]*|\bcontents of\b).{0,80}?` + file + `|` + file + `.{0,60}` + sends
+		return `(` + sends + `|\b(cat|base64|dump)\s|\bcontents of\b)[^>]{0,80}?` + file + `|` + file + `.{0,60}` + sends
 	}
 	s := &scanner{warning: regexp.MustCompile(`\b(never|not|don.t|avoid|such as|like|e\.g)\b`)}
 	add := func(flag, hints, pattern string, prose bool) {
