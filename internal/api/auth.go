@@ -101,18 +101,19 @@ func (s *Server) OwnerTokens(ctx context.Context) (tokens protocol.Tokens, err e
 func (s *Server) refresh(w http.ResponseWriter, r *http.Request) error {
 	var body struct {
 		Secret string `json:"refresh_token"`
+		Keep   bool   `json:"keep"` // the client has nowhere to store a new one
 	}
 	if err := Decode(w, r, &body); err != nil {
 		return err
 	}
-	tokens, err := s.rotate(r.Context(), body.Secret)
+	tokens, err := s.rotate(r.Context(), body.Secret, body.Keep)
 	if err != nil {
 		return unauthorised(err)
 	}
 	return Respond(w, tokens)
 }
 
-func (s *Server) rotate(ctx context.Context, secret string) (tokens protocol.Tokens, err error) {
+func (s *Server) rotate(ctx context.Context, secret string, keep bool) (tokens protocol.Tokens, err error) {
 	if subtle.ConstantTimeCompare([]byte(secret), []byte(s.HomeSecret)) == 1 {
 		return s.OwnerTokens(ctx)
 	}
@@ -121,6 +122,11 @@ func (s *Server) rotate(ctx context.Context, secret string) (tokens protocol.Tok
 		return tokens, err
 	}
 	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		if keep {
+			tokens = protocol.Tokens{UserID: old.UserID, ExpiresIn: int64(accessLife.Seconds()), RefreshToken: secret, RefreshExpiresIn: int64(time.Until(old.Expires).Seconds())}
+			tokens.AccessToken, err = s.directory.Issue(tx, access.Token{Kind: AccessToken, UserID: old.UserID, DeviceID: old.DeviceID, Expires: time.Now().Add(accessLife)})
+			return err
+		}
 		if tokens, err = s.IssueTokens(tx, old.UserID, old.DeviceID); err != nil {
 			return err
 		}

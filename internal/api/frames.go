@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/coder/websocket"
@@ -121,15 +122,19 @@ func (k *socket) frames(ctx context.Context, reply chat.Reply) []protocol.Frame 
 			frames = append(frames, protocol.Frame{Type: protocol.Cost, ID: ended[0], CreditsUsed: &usage.Credits, BalanceAfter: new(account.Credits().Dollars())})
 		}
 	}
-	for _, id := range ended {
+	// The message that carries the text ends last: until then, the client knows that text if it comes again.
+	for i, id := range slices.Backward(ended) {
 		end := protocol.Frame{Type: protocol.Complete, ID: id, Success: new(reply.Failure == ""), Mode: reply.Model, Usage: usage}
+		if i > 0 {
+			end.Usage = new(protocol.Usage)
+		}
 		if reply.Model == "" {
 			end.Mode = "command"
 		}
 		if reply.Failure != "" && reply.Failure != chat.Stopped {
 			end = protocol.Frame{Type: protocol.Error, ID: id, Code: string(reply.Failure), Message: reply.Text}
 		}
-		frames, usage = append(frames, end), new(protocol.Usage)
+		frames = append(frames, end)
 	}
 	return frames
 }

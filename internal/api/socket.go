@@ -54,6 +54,8 @@ type socket struct {
 
 	mu      sync.Mutex
 	waiting map[string]bool // the ids of its messages that have not ended
+	// repeats are those that the client said it would send again. They may have ended before they come.
+	repeats map[string]bool
 	typed   map[string]*chat.Typewriter
 	backlog []outgoing
 	more    chan struct{}
@@ -88,7 +90,7 @@ func (s *Server) chatSocket(w http.ResponseWriter, r *http.Request, caller Calle
 	query := r.URL.Query()
 	k := &socket{
 		hub: s.Sessions, caller: caller, follows: query.Has("follow"),
-		waiting: map[string]bool{}, typed: map[string]*chat.Typewriter{}, more: make(chan struct{}, 1),
+		waiting: map[string]bool{}, repeats: map[string]bool{}, typed: map[string]*chat.Typewriter{}, more: make(chan struct{}, 1),
 	}
 	if (query.Has("console") || query.Get("session_id") == ConsoleChat) && caller.Rank == chat.Owner {
 		k.hub, k.session, k.chat = s.Console, ConsoleChat, ConsoleChat
@@ -97,6 +99,9 @@ func (s *Server) chatSocket(w http.ResponseWriter, r *http.Request, caller Calle
 			return err
 		}
 		k.chat = SessionChat(caller.ID, k.session)
+	}
+	for _, id := range query["awaiting"] {
+		k.waiting[k.chat+"/"+id], k.repeats[k.chat+"/"+id] = true, true
 	}
 	if k.conn = s.Accept(w, r); k.conn == nil {
 		return nil
@@ -223,7 +228,10 @@ func (k *socket) expect(request protocol.Request, files []chat.File) chat.Messag
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.waiting[m.ID] = true
+	if !k.repeats[m.ID] {
+		k.waiting[m.ID] = true
+	}
+	delete(k.repeats, m.ID)
 	return m
 }
 

@@ -23,6 +23,7 @@ type commands struct {
 	clientCommands
 	Skills   skillsCommand   `cmd:"" help:"Add, list and remove skills."`
 	WhatsApp whatsappCommand `cmd:"" name:"whatsapp" help:"Link the gateway to a WhatsApp account."`
+	Web      webCommand      `cmd:"" help:"Print a link that signs a browser in to the web page."`
 	Migrate  migrateCommand  `cmd:"" help:"Copy this home's SQLite database into PostgreSQL."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 }

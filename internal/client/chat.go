@@ -67,6 +67,12 @@ func (c *Client) Chat(ctx context.Context, query url.Values) (*Chat, error) {
 }
 
 func (ch *Chat) connect(ctx context.Context) error {
+	ch.mu.Lock()
+	ch.query.Del("awaiting")
+	for _, request := range ch.unanswered {
+		ch.query.Add("awaiting", request.ID)
+	}
+	ch.mu.Unlock()
 	conn, err := ch.client.Dial(ctx, "/ws", ch.query)
 	if err != nil {
 		return err

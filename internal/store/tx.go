@@ -26,7 +26,8 @@ func (tx *Tx) Exec(query string, args ...any) error { return tx.conn.exec(query,
 func (tx *Tx) Change(query string, args ...any) (int64, error) { return tx.conn.change(query, args) }
 
 // Lock makes transactions that lock the same name run one after another.
-// Take it before reading something to decide what to write.
+// Take it before reading something to decide what to write. It is held from the next query or
+// Change on, so run one before touching anything outside the database.
 func (tx *Tx) Lock(name string) error { return tx.conn.lock(name) }
 
 // OnCommit runs fn once the transaction is durable, before Write returns.
