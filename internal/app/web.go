@@ -18,6 +18,7 @@ func (a *App) wireWeb(context.Context) error {
 	site := a.site()
 	site.Serve()
 	a.serveDevices(site)
+	a.serveKnowledge(site)
 	a.serveSetup(site)
 	return nil
 }

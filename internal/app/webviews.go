@@ -3,10 +3,12 @@ package app
 import (
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"claw/internal/api"
 	"claw/internal/chat"
+	"claw/internal/feature/memory"
 	"claw/internal/webui"
 )
 
@@ -66,4 +68,39 @@ func (a *App) serveDevices(site *webui.Site) {
 		code, err := a.Pairing.Invite(r.Context(), body.Name, caller.Token.DeviceID)
 		return respond(w, map[string]string{"code": code}, err)
 	})
+}
+
+func (a *App) serveKnowledge(site *webui.Site) {
+	site.HandleAs("skill", "GET /skills", func(w http.ResponseWriter, _ *http.Request, caller api.Caller) error {
+		return api.Respond(w, a.Skills.List(caller.User))
+	})
+	site.HandleAs("memory", "GET /memory", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		if query := api.Param(r, "q"); query != "" {
+			found, err := a.Memory.Search(r.Context(), memory.Query{Space: caller.ID, User: caller.User, Text: query})
+			return respond(w, found, refusal(err))
+		}
+		notes, err := a.Memory.Notes(r.Context(), caller.ID)
+		return respond(w, notes, err)
+	})
+	site.HandleAs("memory", "POST /memory", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		var body struct{ Text string }
+		if err := api.Decode(w, r, &body); err != nil {
+			return err
+		}
+		saved, err := a.Memory.Save(r.Context(), caller.ID, body.Text)
+		return respond(w, saved, refusal(err))
+	})
+	site.HandleAs("memory", "DELETE /memory/{id}", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		id, _ := strconv.ParseInt(r.PathValue("id"), 10, 64) // no memory is number 0
+		gone, err := a.Memory.Forget(r.Context(), caller.ID, id)
+		return respond(w, gone, refusal(err))
+	})
+}
+
+// refusal marks an error that the same user would read in a chat, and so may read here.
+func refusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return chat.Refused.Because(err.Error())
 }

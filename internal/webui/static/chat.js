@@ -41,7 +41,9 @@ export function chat({ me, signal, sidebar, aside }, id) {
       offline.hidden = !conversation.offline;
       composer.stop.hidden = !conversation.busy;
       follow();
-      if (first) showStatus().catch(() => {});
+      if (!first) return;
+      performance.mark("usable");
+      showStatus().catch(() => {});
     },
   });
   const composer = new Composer(id, {
