@@ -16,6 +16,8 @@ import (
 type subject struct {
 	channel string // its name in [channels].active, or "" if it is always on
 	config  string
+	// start, if set, takes the place of rig.Start for a channel that needs more than a config.
+	start func(config string) *rig.Gateway
 	// connect returns a source that has not spoken before. n counts them from 0.
 	connect func(g *rig.Gateway, n int) rig.Talker
 
@@ -27,7 +29,10 @@ type subject struct {
 // conform checks that a channel takes the same commands as every other, and answers them where they came from.
 func conform(t *testing.T, s subject) {
 	model := newModel(t, obedient)
-	g := rig.Start(t, free(model)+s.config)
+	if s.start == nil {
+		s.start = func(config string) *rig.Gateway { return rig.Start(t, config) }
+	}
+	g := s.start(free(model) + s.config)
 	owner := g.Console()
 	g.AwaitChannel(s.channel)
 	ann, bob := s.connect(g, 0), s.connect(g, 1)
