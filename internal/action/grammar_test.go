@@ -60,7 +60,7 @@ func TestCommandGrammar(t *testing.T) {
 		{"/status now", "unexpected \"now\"\nUsage: /status"},
 		{"clear", forAgent},
 		{"/clear", "ran"},
-		{"/claer", "Unknown command /claer. Did you mean /clear? /help lists them all."},
+		{"/cleat", "Unknown command /cleat. Did you mean /clear? /help lists them all."},
 		{"/etc/hosts is empty", forAgent},
 		{"/", forAgent},
 		{"/ status", forAgent},
@@ -109,7 +109,7 @@ func TestRightsAndOriginComeBeforeGrammar(t *testing.T) {
 	}{
 		{chat.Guest, chat.Message{Text: "/set maybe"}, "Access denied: requires test:set."},
 		{chat.Guest, chat.Message{Text: "tool set mode=on"}, "[FAIL] set: Access denied: requires test:set."},
-		{chat.Guest, chat.Message{Text: "/claer"}, "Unknown command /claer. Did you mean /st"},
+		{chat.Guest, chat.Message{Text: "/cleat"}, "Unknown command /cleat. Did you mean /st"},
 		{chat.Owner, chat.Message{Text: "/clear", Literal: true}, forAgent},
 		{chat.Owner, chat.Message{Text: "status", Files: []chat.File{{}}}, forAgent},
 	} {

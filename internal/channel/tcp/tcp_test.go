@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -44,9 +45,10 @@ func dial(t *testing.T, tune func(*Channel)) (*Channel, *net.TCPConn, inbox) {
 	ch, err := Listen(t.Context(), config.TCP{Bind: "127.0.0.1", MaxConnections: 10}, directory)
 	must(t, err)
 	tune(ch)
-	in, done := inbox{accepted: make(chan chat.Message, 1)}, make(chan error)
-	go func() { done <- ch.Run(t.Context(), in) }()
-	t.Cleanup(func() { <-done })
+	in := inbox{accepted: make(chan chat.Message, 1)}
+	var running sync.WaitGroup
+	running.Go(func() { _ = ch.Run(t.Context(), in) }) // it ends with the test
+	t.Cleanup(running.Wait)
 	client, err := net.DialTCP("tcp", nil, ch.listener.Addr().(*net.TCPAddr))
 	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
