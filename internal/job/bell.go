@@ -1,0 +1,54 @@
+package job
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// A Bell wakes a goroutine that sleeps until its next work. A ring is kept until the next Sleep.
+type Bell chan struct{}
+
+// NewBell returns a bell that has not rung.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring never blocks.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// Sleep waits for a ring, or until the wall clock shows a time that is not zero. It reports whether ctx outlived it.
+func (b Bell) Sleep(ctx context.Context, until time.Time) bool {
+	for until = until.Round(0); until.IsZero() || time.Now().Before(until); {
+		var timer <-chan time.Time
+		if !until.IsZero() {
+			// Timers notice neither a clock that is set nor a laptop's sleep.
+			timer = time.After(min(time.Until(until), time.Minute))
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-b:
+			return true
+		case <-timer:
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// Repeat runs work until ctx ends: at once, then at the time that it returns, or at a ring.
+func (b Bell) Repeat(ctx context.Context, name string, work func(context.Context) (next time.Time, err error)) {
+	for {
+		next, err := work(ctx)
+		if err != nil && ctx.Err() == nil {
+			slog.Error("background work is held up", "work", name, "error", err)
+			next = time.Now().Add(5 * time.Second)
+		}
+		if !b.Sleep(ctx, next) {
+			return
+		}
+	}
+}
