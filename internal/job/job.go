@@ -103,7 +103,7 @@ type Order struct {
 }
 
 // Start records a task and puts it into the inbox, as part of tx. It returns 0 if the firing came before.
-// After gateway.ErrQueueFull, tx is as it was.
+// After gateway.ErrQueueFull or ErrUnpaired, tx is as it was.
 func (r *Runner) Start(tx *store.Tx, o Order) (id int64, err error) {
 	if o.Origin, err = r.Current(tx, o.UserID, o.Origin); err != nil {
 		return 0, err
@@ -133,20 +133,28 @@ func record(tx *store.Tx, o Order) (id int64, err error) {
 
 func conversation(id int64) string { return fmt.Sprint("task:", id) }
 
-// Current is an origin as it stands now. The private chat of a device that has been
-// unpaired is no longer the user's, so their last-used chat takes its place.
-func (r *Runner) Current(tx *store.Tx, userID string, o Origin) (_ Origin, err error) {
-	if o.DeviceID != "" && o.Group == "" {
-		devices, err := r.Directory.Devices(tx, userID)
-		if err != nil {
-			return o, err
-		}
-		if !slices.ContainsFunc(devices, func(d access.Device) bool { return d.ID == o.DeviceID }) {
-			o = Origin{}
-		}
+// ErrUnpaired refuses the standing work of a user whose every device has been removed.
+var ErrUnpaired = errors.New("the user has no paired device left")
+
+// Current is an origin as it stands now. The private chat of a device that has been unpaired
+// is no longer the user's, so their last-used chat takes its place, as it does for no origin at all.
+func (r *Runner) Current(tx *store.Tx, userID string, o Origin) (Origin, error) {
+	if o.DeviceID == "" && o.Chat != (chat.Address{}) {
+		return o, nil
 	}
-	if o.Chat == (chat.Address{}) {
-		o.Chat, err = r.Reach(tx, userID, o.Chat)
+	devices, err := r.Directory.Devices(tx, userID)
+	switch {
+	case err != nil:
+		return o, err
+	case len(devices) == 0:
+		return o, ErrUnpaired
+	case o.Group != "" || slices.ContainsFunc(devices, func(d access.Device) bool { return d.ID == o.DeviceID }):
+		return o, nil
+	}
+	o = Origin{}
+	o.Chat, err = r.Reach(tx, userID, o.Chat)
+	if i := slices.IndexFunc(devices, func(d access.Device) bool { return d.Address() == o.Chat }); i >= 0 {
+		o.DeviceID = devices[i].ID
 	}
 	return o, err
 }

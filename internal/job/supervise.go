@@ -86,6 +86,7 @@ func (r *Runner) end(tx *store.Tx, kind Kind, turn *gateway.Turn, reply chat.Rep
 	}
 	tx.OnCommit(func() { r.ended.Publish(t.ID) })
 	if message != "" {
+		t.Delivery.Alert = t.Delivery.Alert && failure == nil // why it failed is the owner's business
 		if err := r.Tell(tx, t.UserID, t.Delivery, message); err != nil {
 			return err
 		}
@@ -106,7 +107,7 @@ func describe(tx *store.Tx, kind Kind, t Task) (string, error) {
 	case t.Failure == "" && t.Result == "":
 		return "", nil
 	case t.Failure == "":
-		return "**" + kind.Name(t) + "**\n\n" + t.Result, nil
+		return kind.Name(t) + ":\n\n" + t.Result, nil
 	}
 	message := fmt.Sprintf("%s failed: %s\n\nIt was: %s", kind.Name(t), t.Error, t.Title)
 	if kind.Silence == "" { // it runs once

@@ -132,7 +132,7 @@ func (h *Heart) beatFor(ctx context.Context, user chat.User, now time.Time) (due
 		})
 		return err
 	})
-	if errors.Is(err, gateway.ErrQueueFull) { // the next beat will do
+	if errors.Is(err, gateway.ErrQueueFull) || errors.Is(err, job.ErrUnpaired) { // the next beat may find that changed
 		err = nil
 	}
 	return due, err
@@ -210,5 +210,5 @@ func (h *Heart) checkNow(ctx context.Context, call *action.Call, _ action.None) 
 	case task.Result == "":
 		return "Heartbeat done: nothing needs your attention.", nil
 	}
-	return chat.Reply{Text: "**Heartbeat**\n\n" + task.Result, Markdown: true}, nil
+	return chat.Reply{Text: "Heartbeat:\n\n" + task.Result, Markdown: true}, nil
 }

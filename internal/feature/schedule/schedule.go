@@ -142,12 +142,18 @@ func (s *Scheduler) fire(tx *store.Tx, due schedule, now time.Time) error {
 		UserID: due.userID, Action: label, SourceID: due.id, Firing: fmt.Sprintf("schedule-%d-%d", due.id, due.next.UnixMilli()),
 		Title: due.prompt, Prompt: prompt, Delivery: job.Delivery{Origin: due.origin, Alert: due.alert},
 	})
-	if errors.Is(err, gateway.ErrQueueFull) {
+	state := waiting
+	switch {
+	case errors.Is(err, gateway.ErrQueueFull):
 		next = now.Add(time.Minute)
-	} else if err != nil || id != 0 {
+	case errors.Is(err, job.ErrUnpaired):
+		state, next = paused, due.next
+	case err != nil || id != 0:
 		return err
+	case next.IsZero():
+		return remove(tx, due)
 	}
-	return tx.Exec(`UPDATE schedules SET state = 'waiting', next_at = $2 WHERE id = $1`, due.id, store.Time(&next))
+	return tx.Exec(`UPDATE schedules SET state = $2, next_at = $3 WHERE id = $1`, due.id, state, store.Time(&next))
 }
 
 // ended lets a schedule wait again after its run, or ends or pauses it.

@@ -1,0 +1,97 @@
+package hass
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"claw/internal/action"
+	"claw/internal/job"
+	"claw/internal/store"
+	"claw/internal/text"
+)
+
+const (
+	maxSubscriptions = 200
+	maxPatterns      = 100
+)
+
+func (h *Home) subscribe(ctx context.Context, call *action.Call, args toolArgs) (any, error) {
+	t := terms{To: text.Line(args.To, 255), Cooldown: defaultCooldown, Prompt: strings.TrimSpace(args.Prompt), Alert: args.Alert, Origin: job.OriginOf(call)}
+	if t.Patterns, _ = idList(args.Entity); len(t.Patterns) == 0 || len(t.Patterns) > maxPatterns {
+		return nil, fmt.Errorf("entity is required: from 1 to %d ids or patterns such as binary_sensor.*_door, with commas between", maxPatterns)
+	}
+	if args.Cooldown != nil {
+		if *args.Cooldown < 0 || *args.Cooldown > 31*24*3600 {
+			return nil, errors.New("cooldown is in seconds, from 0 to a month")
+		}
+		t.Cooldown = time.Duration(*args.Cooldown) * time.Second
+	}
+	all := h.all()
+	for _, pattern := range t.Patterns {
+		if !slices.ContainsFunc(all, func(e *entity) bool { return terms{Patterns: []string{pattern}}.covers(e.ID) }) {
+			return nil, fmt.Errorf("no entity matches %.80q; use find", pattern)
+		}
+	}
+	if err := job.CheckStanding(ctx, call, strings.TrimSpace(args.Entity+" "+t.Prompt), t.Alert, h.askOwner); err != nil {
+		return nil, err
+	}
+	s := subscription{UserID: call.User.ID, Terms: t}
+	err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error {
+		count, err := store.One(tx, store.Column[int], `SELECT COUNT(*) FROM hass_subscriptions`)
+		if err != nil {
+			return err
+		} else if count >= maxSubscriptions {
+			return fmt.Errorf("there are %d subscriptions, which is the limit", maxSubscriptions)
+		}
+		tx.OnCommit(func() { h.edits.Publish(s) })
+		s.ID, err = store.One(tx, store.Column[int64], `INSERT INTO hass_subscriptions (user_id, terms) VALUES ($1, $2) RETURNING id`, s.UserID, store.JSON(t))
+		return err
+	})
+	return "Subscribed. " + s.String(), err
+}
+
+// unsubscribe answers a missing or wrong id with the right ones.
+func (h *Home) unsubscribe(ctx context.Context, call *action.Call, typed string) (any, error) {
+	own, err := h.subscriptionsOf(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	id := job.ParseID(typed)
+	if !slices.ContainsFunc(own, func(s subscription) bool { return s.ID == id }) {
+		return nil, errors.New("id must name a subscription. " + list(own))
+	}
+	return fmt.Sprintf("Removed subscription %d.", id), h.jobs.DB.Write(ctx, func(tx *store.Tx) error {
+		tx.OnCommit(func() { h.edits.Publish(edit{ID: id}) })
+		return tx.Exec(`DELETE FROM hass_subscriptions WHERE id = $1`, id)
+	})
+}
+
+func (h *Home) subscriptionsOf(ctx context.Context, call *action.Call) ([]subscription, error) {
+	all, err := subscriptions(h.jobs.DB.Read(ctx))
+	return slices.DeleteFunc(all, func(s subscription) bool { return s.UserID != call.User.ID || !s.Terms.Origin.ShownIn(call) }), err
+}
+
+func list(all []subscription) string {
+	if len(all) == 0 {
+		return "No subscriptions."
+	}
+	lines := []string{fmt.Sprintf("Subscriptions (%d):", len(all))}
+	for _, s := range all {
+		lines = append(lines, "  "+s.String())
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (s subscription) String() string {
+	t := s.Terms
+	line := fmt.Sprintf("%d: %s to %s, cooldown %gs", s.ID, text.Head(strings.Join(t.Patterns, " "), 200), cmp.Or(t.To, "any state"), t.Cooldown.Seconds())
+	if t.Alert {
+		line += ", alert"
+	}
+	return strings.TrimSuffix(line+": "+text.Line(t.Prompt, 100), ": ")
+}
