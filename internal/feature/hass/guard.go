@@ -24,9 +24,9 @@ func oneOf(word, list string) bool { return slices.Contains(strings.Fields(list)
 const (
 	// harmless are the domains whose services reach nothing else.
 	harmless = `calendar camera climate counter date datetime fan humidifier image input_datetime input_number input_select input_text lawn_mower light
-		logbook media_player notify number persistent_notification select shopping_list siren system_log text time timer todo tts vacuum water_heater weather`
+		logbook media_player notify number persistent_notification select shopping_list siren system_log text time timer todo tts vacuum valve water_heater weather`
 	// inspected are those for which it depends on the entity.
-	inspected = `alarm_control_panel automation button cover homeassistant input_boolean input_button lock scene script switch valve`
+	inspected = `alarm_control_panel automation button cover homeassistant input_boolean input_button lock scene script switch`
 )
 
 func (in inspection) service(ctx context.Context, name string, data object) string {
