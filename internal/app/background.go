@@ -15,6 +15,7 @@ import (
 func (a *App) wireBackground(context.Context) error {
 	jobs := job.NewRunner(a.Gateway, a.Agent.Discard)
 	jobs.Alert = a.Notify.Alert
+	a.Gateway.Use(jobs.Witness("a2a"))
 	tasks, scheduler, heart := task.New(jobs), schedule.New(jobs, a.Approval.Confirm), heartbeat.New(jobs, a.Config.Heartbeat)
 	a.Directory.Rezoned = scheduler.Rezone
 	a.Actions.Add(append(scheduler.Actions(), tasks.Action(), heart.Action())...)

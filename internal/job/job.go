@@ -113,7 +113,7 @@ func (r *Runner) Start(tx *store.Tx, o Order) (id int64, err error) {
 	}
 	fresh, err := r.Submit(tx, o.UserID, chat.Message{
 		ID: o.Firing, From: o.Chat, Group: o.Group, Sender: chat.Sender{Name: o.Speaker, DeviceID: o.DeviceID}, Text: o.Prompt,
-		Purpose: chat.Purpose(o.Action), Background: true, Conversation: conversation(id), Ref: strconv.FormatInt(id, 10),
+		Purpose: chat.Purpose(o.Action), Background: true, Conversation: Task{ID: id}.conversation(), Ref: strconv.FormatInt(id, 10),
 	})
 	if !fresh {
 		return 0, errors.Join(err, tx.Exec(`DELETE FROM tasks WHERE id = $1`, id))
@@ -131,7 +131,12 @@ func record(tx *store.Tx, o Order) (id int64, err error) {
 		o.UserID, o.ParentID, o.ParentID != 0, o.Action, o.SourceID, Pending, store.Now(), text.Line(text.Clean(o.Title), 120), store.JSON(o.Delivery))
 }
 
-func conversation(id int64) string { return fmt.Sprint("task:", id) }
+func (t Task) conversation() string {
+	if t.Action == Received {
+		return t.Delivery.Conversation
+	}
+	return fmt.Sprint("task:", t.ID)
+}
 
 // ErrUnpaired refuses the standing work of a user whose every device has been removed.
 var ErrUnpaired = errors.New("the user has no paired device left")
@@ -177,7 +182,7 @@ func (r *Runner) Halt(ctx context.Context, userID string, id int64) error {
 		subtasks, err := Subtasks(tx, userID, id)
 		for _, t := range append(subtasks, task) {
 			if err == nil && t.Ended.IsZero() {
-				err = r.Stop(tx, gateway.Selection{Conversation: conversation(t.ID)})
+				err = r.Stop(tx, gateway.Selection{Conversation: t.conversation()})
 			}
 		}
 		return err

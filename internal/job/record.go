@@ -72,10 +72,12 @@ func Subtasks(r store.Reader, userID string, id int64) ([]Task, error) {
 	return slices.DeleteFunc(all, func(t Task) bool { return t.UserID != userID }), err
 }
 
+// unfinished names both values of nested, which lets it use the index.
+const unfinished = `FROM tasks WHERE user_id = $1 AND nested IN (FALSE, TRUE) AND status IN ('pending', 'running') AND action = $2 AND source_id = $3`
+
 // Unfinished counts a user's pending and running tasks of one action and source.
 func Unfinished(r store.Reader, userID, action string, sourceID int64) (int, error) {
-	return store.One(r, store.Column[int], `SELECT COUNT(*) FROM tasks
-		WHERE user_id = $1 AND nested IN (FALSE, TRUE) AND status IN ('pending', 'running') AND action = $2 AND source_id = $3`, userID, action, sourceID)
+	return store.One(r, store.Column[int], `SELECT COUNT(*) `+unfinished, userID, action, sourceID)
 }
 
 // A Filter picks a page of a user's tasks. An empty list or a zero time picks all.
@@ -93,7 +95,7 @@ type Filter struct {
 
 // Labels lists the actions that tasks can have.
 func (r *Runner) Labels() []string {
-	var labels []string
+	labels := []string{Received}
 	for purpose := range r.kinds {
 		labels = append(labels, string(purpose))
 	}

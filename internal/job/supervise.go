@@ -47,13 +47,16 @@ func (r *Runner) attempt(ctx context.Context, kind Kind, turn *gateway.Turn, nex
 		return reply, err
 	}
 	if ctx.Err() == nil {
-		if _, err := r.DB.Exec(ctx, `UPDATE tasks SET status = $2, started_at = $3 WHERE id = $1 AND started_at = 0`,
-			ParseID(turn.Message.Ref), Running, store.Now()); err != nil {
+		if err := r.DB.Write(ctx, func(tx *store.Tx) error { return begin(tx, ParseID(turn.Message.Ref)) }); err != nil {
 			return reply, err
 		}
 	}
 	turn.Instructions = append(turn.Instructions, kind.Instructions)
 	return next(ctx, turn)
+}
+
+func begin(tx *store.Tx, id int64) error {
+	return tx.Exec(`UPDATE tasks SET status = $2, started_at = $3 WHERE id = $1 AND started_at = 0`, id, Running, store.Now())
 }
 
 func (r *Runner) end(tx *store.Tx, kind Kind, turn *gateway.Turn, reply chat.Reply, failure error) error {
@@ -66,25 +69,17 @@ func (r *Runner) end(tx *store.Tx, kind Kind, turn *gateway.Turn, reply chat.Rep
 	} else if err != nil {
 		return err
 	}
-	t.Status, t.Ended, t.Failure = Completed, time.Now(), chat.FailureOf(failure)
-	switch {
-	case t.Failure == chat.Stopped:
-		t.Status, t.Error = Failed, "Stopped."
-	case failure != nil:
-		t.Status, t.Error = Failed, text.Head(text.Clean(failure.Error()), 1000)
-	case !silent(reply.Text, kind.Silence):
-		t.Result = reply.Text
+	if silent(reply.Text, kind.Silence) {
+		reply.Text = ""
 	}
+	t.conclude(reply, failure)
 	message, err := describe(tx, kind, t)
 	if err != nil {
 		return err
 	}
-	if err := tx.Exec(`UPDATE tasks SET status = $2, ended_at = $3, failure = $4, error = $5, result = $6, reported = $7, cost = $8, tokens = $9 WHERE id = $1`,
-		t.ID, t.Status, store.Time(&t.Ended), string(t.Failure), t.Error, text.Head(t.Result, maxResult), failure != nil && message != "",
-		int64(reply.Usage.Cost), reply.Usage.Prompt()+reply.Usage.Output); err != nil {
+	if err := r.save(tx, t, failure != nil && message != ""); err != nil {
 		return err
 	}
-	tx.OnCommit(func() { r.ended.Publish(t.ID) })
 	if message != "" {
 		t.Delivery.Alert = t.Delivery.Alert && failure == nil // why it failed is the owner's business
 		if err := r.Tell(tx, t.UserID, t.Delivery, message); err != nil {
@@ -95,6 +90,26 @@ func (r *Runner) end(tx *store.Tx, kind Kind, turn *gateway.Turn, reply chat.Rep
 		return nil
 	}
 	return kind.Ended(tx, t)
+}
+
+func (t *Task) conclude(reply chat.Reply, failure error) {
+	t.Status, t.Ended, t.Failure = Failed, time.Now(), chat.FailureOf(failure)
+	t.Cost, t.Tokens = reply.Usage.Cost.Dollars(), reply.Usage.Prompt()+reply.Usage.Output
+	switch t.Failure {
+	case "":
+		t.Status, t.Result = Completed, reply.Text
+	case chat.Stopped:
+		t.Error = "Stopped."
+	default:
+		t.Error = text.Head(text.Clean(failure.Error()), 1000)
+	}
+}
+
+// save records a task's end, and whether the user was told of its failure.
+func (r *Runner) save(tx *store.Tx, t Task, reported bool) error {
+	tx.OnCommit(func() { r.ended.Publish(t.ID) })
+	return tx.Exec(`UPDATE tasks SET status = $2, ended_at = $3, failure = $4, error = $5, result = $6, reported = $7, cost = $8, tokens = $9 WHERE id = $1`,
+		t.ID, t.Status, store.Time(&t.Ended), string(t.Failure), t.Error, text.Head(t.Result, maxResult), reported, int64(chat.USD(t.Cost)), t.Tokens)
 }
 
 // describe is what the user hears of a task that has ended, if anything.

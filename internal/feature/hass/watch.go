@@ -52,7 +52,9 @@ func (t terms) covers(id string) bool {
 }
 
 func subscriptions(r store.Reader) ([]subscription, error) {
-	return store.All(r, func(s *subscription) []any { return []any{&s.ID, &s.UserID, store.Time(&s.Fired), store.JSON(&s.Terms)} },
+	return store.All(r, func(s *subscription) []any {
+		return []any{&s.ID, &s.UserID, store.Time(&s.Fired), store.JSON(&s.Terms)}
+	},
 		`SELECT id, user_id, fired_at, terms FROM hass_subscriptions ORDER BY id`)
 }
 

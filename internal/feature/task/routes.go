@@ -29,7 +29,7 @@ func (t Tasks) page(w http.ResponseWriter, r *http.Request, caller api.Caller) e
 	q := query{Values: r.URL.Query(), zone: caller.Location()}
 	limit := min(q.number("limit", 1, 50), 200)
 	f := job.Filter{
-		UserID: caller.ID, Statuses: q.list("status", job.Statuses()), Actions: q.list("action", append(t.jobs.Labels(), "agent_task_received")),
+		UserID: caller.ID, Statuses: q.list("status", job.Statuses()), Actions: q.list("action", t.jobs.Labels()),
 		ParentID: int64(q.number("parent_id", 1, 0)), From: q.date("date_from", 0), To: q.date("date_to", 1),
 		Tree: q.flag("tree"), Limit: limit + 1, Offset: q.number("offset", 0, 0),
 	}

@@ -1,0 +1,122 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"claw/e2e/rig"
+	"claw/internal/chat"
+	"claw/internal/feature/hass/hasstest"
+	"claw/internal/model/modeltest"
+)
+
+func awaitHass(t *testing.T, console *rig.Chat, part string) {
+	t.Helper()
+	rig.Eventually(t, "/hass debug shows "+part, func() bool { return strings.Contains(console.Ask("/hass debug"), part) })
+}
+
+// withHass starts a gateway on a stand-in home whose sensor.room is at 20.
+func withHass(t *testing.T, config string) (*hasstest.StandIn, *modeltest.Server, *rig.Gateway, *rig.Chat) {
+	t.Parallel()
+	home, model := hasstest.NewStandIn(t), newModel(t, reporting)
+	home.Set("sensor.room", "20")
+	g := rig.Start(t, free(model)+hasstest.Config(home.URL, hasstest.Token)+config)
+	console := g.Console()
+	awaitHass(t, console, "State: connected")
+	return home, model, g, console
+}
+
+func TestHassReconnectsAndShowsTheOutage(t *testing.T) {
+	home, _, _, console := withHass(t, "")
+	rig.Contains(t, console.Ask("tool hass action=subscribe entity=sensor.room cooldown=0"), "[OK]")
+	home.SetDown(true)
+	awaitHass(t, console, "502")
+	rig.Contains(t, console.Ask("/hass"), "State: disconnected for", "Subscriptions: 1", "Last error: ")
+	rig.Contains(t, console.Ask("tool hass action=state entity=sensor.room"), "[FAIL] hass: no connection to Home Assistant")
+	home.Set("sensor.room", "21")
+	home.SetDown(false)
+	rig.Contains(t, notice(console), "sensor.room changed from 20 to 21")
+	home.Set("sensor.room", "22")
+	rig.Contains(t, notice(console), "sensor.room changed from 21 to 22")
+	rig.Contains(t, console.Ask("/hass"), "State: connected", "Reconnects: 1")
+}
+
+func TestHassEventsThatNobodyWatchesCostNothing(t *testing.T) {
+	home, model, g, console := withHass(t, "")
+	console.Ask("tool hass action=subscribe entity=sensor.room")
+	rig.Contains(t, console.Ask("tool hass action=unsubscribe"), "1: sensor.room to any state, cooldown 60s")
+	console.Ask("tool hass action=unsubscribe id=1")
+	rig.Contains(t, console.Ask("/hass subs"), "No subscriptions.")
+	for i := range 500 {
+		home.Set("sensor.room", fmt.Sprint(i))
+	}
+	awaitHass(t, console, "Events received: 500")
+	rig.Lacks(t, console.Ask("/hass debug"), "reports at", "taken")
+	if len(model.Requests())+len(console.Pending())+len(tasksOf(t, g.Owner(), "")) > 0 {
+		t.Fatal("something was woken")
+	}
+}
+
+func TestAnUnchangedStateStartsNoCooldown(t *testing.T) {
+	home, model, _, console := withHass(t, "")
+	console.Ask("tool hass action=subscribe entity=sensor.* cooldown=3600")
+	for _, state := range []string{"20", "unavailable", "unknown", "20"} {
+		home.Set("sensor.room", state)
+	}
+	awaitHass(t, console, "Events received: 4")
+	rig.Lacks(t, console.Ask("/hass debug"), "taken")
+	home.Set("sensor.room", "21")
+	rig.Contains(t, notice(console), "changed from 20 to 21")
+	for i := range 200 {
+		home.Set("sensor.room", fmt.Sprint(i))
+	}
+	awaitHass(t, console, "Events received: 205")
+	rig.Contains(t, console.Ask("/hass debug"), "Subscription 1 reports at")
+	if n := len(model.Requests()); n != 1 {
+		t.Fatalf("%d model calls", n)
+	}
+}
+
+func TestAHomeAlertReachesEveryoneWithoutAModel(t *testing.T) {
+	tg, config := withTelegram(t)
+	home, model, _, console := withHass(t, config)
+	console.Ask("tool hass action=subscribe entity=sensor.room to=99 alert=true")
+	home.Set("sensor.room", "99")
+	rig.Contains(t, heard(t, tg, tgMember), "[ALERT] sensor.room changed from 20 to 99")
+	if n := len(model.Requests()); n != 0 {
+		t.Fatalf("%d model calls", n)
+	}
+}
+
+func TestHassIsTheOwnersAndNamesBadInput(t *testing.T) {
+	_, _, g, console := withHass(t, "")
+	member := rig.Open(t, g.AddUser("Bob", chat.Member).Client, nil)
+	rig.Contains(t, member.Ask("/hass"), "requires tools:hass")
+	rig.Contains(t, member.Ask(`call hass {"action":"find"}`), "requires tools:hass")
+	for args, cause := range map[string]string{
+		"subscribe":                                "entity is required",
+		"subscribe entity=sensor.[":                "no entity matches",
+		"subscribe entity=sensor.room cooldown=-1": "cooldown is in seconds",
+		"state":                               "entity is required",
+		"history entity=sensor.room hours=-1": "hours must be",
+		"call entity=sensor.room":             "service is required",
+	} {
+		rig.Contains(t, console.Ask("tool hass action="+args), "[FAIL]", cause)
+	}
+	plain := rig.Start(t, "")
+	rig.Contains(t, plain.Ask("/hass"), "Home Assistant not configured")
+	rig.Contains(t, plain.Ask("tool hass action=find"), `there is no tool "hass"`)
+}
+
+func TestARefusedHassTokenIsReportedAndNotTriedAgain(t *testing.T) {
+	t.Parallel()
+	tg, config := withTelegram(t)
+	home := hasstest.NewStandIn(t)
+	g := rig.Start(t, config+hasstest.Config(home.URL, "wrong-token"))
+	rig.Contains(t, heard(t, tg, tgOwner), "Home Assistant is not connected: it refused the access token")
+	rig.Contains(t, g.Ask("/hass"), "disconnected, not retrying")
+	if rig.Lacks(t, g.Log.String(), "wrong-token"); home.Logins.Load() != 1 {
+		t.Fatalf("%d logins", home.Logins.Load())
+	}
+}
