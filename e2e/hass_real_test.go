@@ -151,7 +151,7 @@ func TestARealHomeAssistant(t *testing.T) {
 	}
 	home.command(`"type":"config/area_registry/create","name":"Yard"`)
 	home.command(fmt.Sprintf(`"type":"config/device_registry/update","device_id":%q,"area_id":"yard"`, device("cover.garage_door")))
-	home.command(`"type":"config/entity_registry/update","entity_id":"light.bed_light","area_id":"bedroom"`)
+	home.command(fmt.Sprintf(`"type":"config/device_registry/update","device_id":%q,"area_id":"bedroom"`, device("light.bed_light")))
 	model := free(newModel(t, reporting))
 	g := rig.Start(t, model+hasstest.Config(home.url, home.token))
 	console := g.Console()
