@@ -18,6 +18,7 @@ import (
 	"claw/internal/job"
 	"claw/internal/model/modeltest"
 	"claw/internal/protocol"
+	"claw/internal/store/storetest"
 )
 
 // inBackground tells the request of a background run from a chat's.
@@ -226,5 +227,36 @@ func TestHeartbeatNowSaysWhatHappened(t *testing.T) {
 	} {
 		rig.Must(t, os.WriteFile(filepath.Join(g.Workspace(), "HEARTBEAT.md"), []byte(c[0]), 0o600))
 		rig.Contains(t, g.Ask("/heartbeat"), c[1])
+	}
+}
+
+func TestGatewaysThatShareADatabaseFireEachScheduleOnce(t *testing.T) {
+	t.Parallel()
+	database, model := storetest.PostgresURL(t), newModel(t, obedient)
+	first := rig.NewOn(t, database, free(model)).Start()
+	second := rig.NewOn(t, database, free(model)).Start()
+	create := func(n int) {
+		for range n {
+			rig.Contains(t, second.Ask(`tool schedule action=create when="in 1s" prompt=tick`), "[OK]")
+		}
+	}
+	create(5)
+	awaitTasks(t, second.Owner(), "status=completed", 5)
+	first.Kill()
+	create(5)
+	awaitTasks(t, second.Owner(), "status=completed", 10)
+	if rig.Contains(t, second.Ask("/schedules"), "No schedules."); len(model.Requests()) != 10 {
+		t.Fatalf("%d model calls", len(model.Requests()))
+	}
+}
+
+func TestBadBackgroundSettingsNameTheirKey(t *testing.T) {
+	t.Parallel()
+	for config, cause := range map[string]string{
+		"[heartbeat]\nactive_hours = \"8-late\"": "not a range such as",
+		"[heartbeat]\nevery = \"1ns\"":           "heartbeat.every",
+		"[hass]\nurl = \"http://127.0.0.1:1\"":   "needs a token",
+	} {
+		rig.Contains(t, rig.New(t, config).Run("", "serve").Err, cause)
 	}
 }

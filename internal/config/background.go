@@ -16,8 +16,8 @@ type Heartbeat struct {
 func (h *Heartbeat) defaults() { h.Every = Duration{30 * time.Minute} }
 
 func (h *Heartbeat) check() error {
-	if h.Every.Duration > 0 && h.Every.Duration < time.Second {
-		return badKey("every", "must be at least \"1s\", or \"0\" for never")
+	if h.Every.Duration > 0 && h.Every.Duration < time.Second/10 {
+		return badKey("every", "must be at least \"100ms\", or \"0\" for never")
 	}
 	return nil
 }
