@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -79,7 +81,7 @@ func (m *Memory) indexFiles(ctx context.Context, space string) error {
 	for _, f := range known {
 		switch info, ok := found[f.path]; {
 		case !ok:
-			if err := m.dropFile(ctx, space, f.id); err != nil {
+			if err := m.dropFile(ctx, space, f); err != nil {
 				return err
 			}
 		case stampOf(info) == f.stamp:
@@ -94,14 +96,28 @@ func (m *Memory) indexFiles(ctx context.Context, space string) error {
 	return nil
 }
 
-func (m *Memory) dropFile(ctx context.Context, space string, id int64) error {
-	if _, err := m.DB.Exec(ctx, `UPDATE memory_files SET stamp = '' WHERE id = $1`, id); err != nil {
+// change marks a file as not wholly indexed, and then runs fn while no other gateway changes it.
+func (m *Memory) change(ctx context.Context, space, name string, fn func(*store.Tx) error) error {
+	return m.write(ctx, space, func(tx *store.Tx) error {
+		// Unlike Exec, Change waits for the database, and so for the lock.
+		if _, err := tx.Change(`UPDATE memory_files SET stamp = '' WHERE space = $1 AND path = $2`, space, name); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
+// isAt reports whether a file is still the version with that stamp.
+func (m *Memory) isAt(space string, f file) bool {
+	info, err := os.Lstat(filepath.Join(m.Spaces.Dir(space), f.path))
+	return err == nil && stampOf(info) == f.stamp
+}
+
+func (m *Memory) dropFile(ctx context.Context, space string, f file) error {
+	if _, err := m.prune(ctx, space, f, nil); err != nil {
 		return err
 	}
-	if _, err := m.prune(ctx, space, id, nil); err != nil {
-		return err
-	}
-	_, err := m.DB.Exec(ctx, `DELETE FROM memory_files WHERE id = $1`, id)
+	_, err := m.DB.Exec(ctx, `DELETE FROM memory_files WHERE id = $1`, f.id)
 	return err
 }
 
@@ -121,7 +137,7 @@ func (m *Memory) indexFile(ctx context.Context, space, name string, info fs.File
 	if err != nil {
 		problem = text.Line(text.Clean(strings.TrimPrefix(err.Error(), name+": ")), 200)
 	}
-	missing, err := m.prune(ctx, space, id, chunks)
+	missing, err := m.prune(ctx, space, file{id: id, path: name, stamp: stampOf(info)}, chunks)
 	if err != nil {
 		return err
 	}
@@ -161,8 +177,8 @@ func (m *Memory) readChunks(ctx context.Context, space string, c Chunk) (chunks 
 }
 
 // prune removes a file's chunks that are not among those wanted, and returns the wanted ones that it lacks.
-func (m *Memory) prune(ctx context.Context, space string, file int64, wanted []Chunk) (missing []Chunk, err error) {
-	stored, err := store.All(m.DB.Read(ctx), store.Column[string], `SELECT digest FROM memory_chunks WHERE file = $1 ORDER BY id`, file)
+func (m *Memory) prune(ctx context.Context, space string, f file, wanted []Chunk) (missing []Chunk, err error) {
+	stored, err := store.All(m.DB.Read(ctx), store.Column[string], `SELECT digest FROM memory_chunks WHERE file = $1 ORDER BY id`, f.id)
 	if err != nil {
 		return nil, err
 	}
@@ -179,9 +195,12 @@ func (m *Memory) prune(ctx context.Context, space string, file int64, wanted []C
 	}
 	stored = slices.DeleteFunc(stored, func(digest string) bool { return !unwanted[digest] })
 	for batch := range slices.Chunk(stored, batchSize) {
-		err := m.write(ctx, space, func(tx *store.Tx) error {
+		err := m.change(ctx, space, f.path, func(tx *store.Tx) error {
+			if len(wanted) > 0 && !m.isAt(space, f) { // another gateway may have indexed the newer version
+				return nil
+			}
 			for _, digest := range batch {
-				if err := tx.Exec(`DELETE FROM memory_chunks WHERE file = $1 AND digest = $2`, file, digest); err != nil {
+				if err := tx.Exec(`DELETE FROM memory_chunks WHERE file = $1 AND digest = $2`, f.id, digest); err != nil {
 					return err
 				}
 			}

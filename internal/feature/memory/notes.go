@@ -31,7 +31,7 @@ func (m *Memory) Notes(ctx context.Context, space string) (notes []Chunk, err er
 
 // Save adds a note as a list item, unless it is there already, and returns its first chunk.
 func (m *Memory) Save(ctx context.Context, space, content string) (saved Chunk, err error) {
-	content = strings.TrimSpace(text.Clean(text.Decode([]byte(content))))
+	content = strings.TrimSpace(text.Printable(text.Clean(content)))
 	if content == "" {
 		return saved, errors.New("the note is empty")
 	} else if len(content) > maxNote {
@@ -39,18 +39,12 @@ func (m *Memory) Save(ctx context.Context, space, content string) (saved Chunk, 
 	}
 	content, _ = cutBullet(content)
 	content = strings.ReplaceAll(strings.TrimSpace(content), "\n", "\n  ")
-	var kept note
 	err = m.current(ctx, space, func(*catalog) error {
 		return m.editNotes(ctx, space, notesFile, func(file string) (string, error) {
-			isIt := func(n note) bool { return n.text == content }
-			if !slices.ContainsFunc(notesOf(file), isIt) {
-				file = strings.TrimLeft(strings.TrimSuffix(file, "\n")+"\n- "+content+"\n", "\n")
+			if !slices.ContainsFunc(notesOf(file), func(n note) bool { return n.text == content }) {
+				file = strings.TrimPrefix(strings.TrimSuffix(file, "\n")+"\n- "+content+"\n", "\n")
 			}
-			notes := notesOf(file)
-			kept = notes[max(0, slices.IndexFunc(notes, isIt))]
-			if !isIt(kept) {
-				return "", fmt.Errorf("%s ends in a code block that is not closed", notesFile)
-			} else if len(file) > maxNotesFile {
+			if len(file) > maxNotesFile {
 				return "", fmt.Errorf("%s is full (%d MiB); move some of it to another file in memory/", notesFile, maxNotesFile>>20)
 			}
 			return file, nil
@@ -59,8 +53,8 @@ func (m *Memory) Save(ctx context.Context, space, content string) (saved Chunk, 
 	if err != nil {
 		return saved, err
 	}
-	return store.One(m.DB.Read(ctx), chunkFields, selectChunks+`WHERE file = (SELECT id FROM memory_files WHERE space = $1 AND path = $2) AND digest = $3`,
-		space, notesFile, kept.chunks(saved)[0].digest())
+	return store.One(m.DB.Read(ctx), chunkFields, selectChunks+`WHERE file = (SELECT id FROM memory_files WHERE space = $1 AND path = $2) AND text = $3 LIMIT 1`,
+		space, notesFile, passages(content)[0])
 }
 
 // Forget deletes the note that a chunk is of from its file, or keeps its message out of memory for good. It returns the chunk.
@@ -121,8 +115,7 @@ func (m *Memory) readNotes(space, name string) (string, error) {
 
 // editNotes rewrites a file and indexes it. A second run of edit must change nothing more.
 func (m *Memory) editNotes(ctx context.Context, space, name string, edit func(file string) (string, error)) error {
-	// The transaction keeps two gateways from losing each other's edits.
-	err := m.write(ctx, space, func(tx *store.Tx) error {
+	err := m.change(ctx, space, name, func(*store.Tx) error {
 		file, err := m.readNotes(space, name)
 		if err == nil {
 			file, err = edit(file)
@@ -130,10 +123,7 @@ func (m *Memory) editNotes(ctx context.Context, space, name string, edit func(fi
 		if err == nil {
 			err = m.Spaces.Write(space, name, strings.NewReader(file))
 		}
-		if err != nil {
-			return err
-		}
-		return tx.Exec(`UPDATE memory_files SET stamp = '' WHERE space = $1 AND path = $2`, space, name)
+		return err
 	})
 	if err != nil {
 		return err

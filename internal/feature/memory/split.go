@@ -52,7 +52,7 @@ func notesOf(file string) []note {
 		_, bulleted := cutBullet(line)
 		indented := line[0] == ' ' || line[0] == '\t'
 		switch {
-		case fenced && open:
+		case fenced:
 		case strings.TrimSpace(line) == "":
 			open = false
 			continue
@@ -64,7 +64,7 @@ func notesOf(file string) []note {
 		}
 		open, all[len(all)-1].end = true, end
 		if strings.HasPrefix(line, "```") {
-			fenced = !fenced
+			fenced = !fenced && strings.Contains(file[end-1:], "\n```") // one left open must not swallow the notes after it
 		}
 	}
 	for i, n := range all {
