@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"sync/atomic"
@@ -205,10 +206,15 @@ func (m *Memory) embedQuery(ctx context.Context, q Query) vector {
 	return newVector(quantise(vectors[0]))
 }
 
-// Trouble is why a space's last embedding failed, or nil.
+// Trouble is why a space is searched without embeddings at present, or nil.
 func (m *Memory) Trouble(space string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.trouble[space] == nil && m.Embedder != nil {
+		if class, _ := m.Embedder.Health(); class != "" { // as another space's request showed
+			return fmt.Errorf("%s: %s", m.Embedder.Name, class)
+		}
+	}
 	return m.trouble[space]
 }
 

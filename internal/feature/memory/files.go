@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -43,8 +44,10 @@ func isDocumentFolder(name string) bool { return name == "uploads" || name == "r
 
 // scan lists the files of a workspace that belong in the index. It follows no link.
 func (m *Memory) scan(space string) (map[string]fs.FileInfo, error) {
-	root, err := m.Spaces.Root(space)
-	if err != nil {
+	root, err := os.OpenRoot(m.Spaces.Dir(space))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 	defer root.Close()
