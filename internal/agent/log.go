@@ -167,7 +167,15 @@ func (a *Agent) ClearTools(ctx context.Context, conversation, space string) (rem
 }
 
 // Clear deletes a conversation for good: its log, the files that held what was too long for it, and the database's traces of it.
-func (a *Agent) Clear(ctx context.Context, conversation, space string) error {
+func (a *Agent) Clear(ctx context.Context, conversation, space string) (err error) {
+	// Each row takes its part of the search index with it, so a long log goes in batches, and others get their turn to write.
+	const batch = 100
+	a.histories.drop(conversation)
+	for deleted := int64(batch); deleted == batch; {
+		if deleted, err = a.DB.Exec(ctx, `DELETE FROM log WHERE id IN (SELECT id FROM log WHERE conversation = $1 ORDER BY id LIMIT $2)`, conversation, batch); err != nil {
+			return err
+		}
+	}
 	if err := a.DB.Write(ctx, func(tx *store.Tx) error { return a.Forget(tx, conversation) }); err != nil {
 		return err
 	}
