@@ -73,7 +73,8 @@ func conform(t *testing.T, s subject) {
 	}
 	rig.Tell(t, bob, "exit", "Goodbye!")
 	rig.Contains(t, g.Ask("still up?"), "echo: still up?")
-	rig.Lacks(t, g.Log.String(), "from Ann", "claw_", "Temperature")
+	log := strings.Replace(g.Log.String(), "#link=claw_", "", 1) // a first start prints one link to the web page
+	rig.Lacks(t, log, "from Ann", "claw_", "Temperature")
 }
 
 // conformStranger tries all that a stranger might, and returns what they hear.
