@@ -121,14 +121,14 @@ func (m *Memory) unreadFiles(ctx context.Context, space string) (string, error) 
 	if files = slices.DeleteFunc(files, func(f file) bool { return f.problem == "" }); len(files) == 0 {
 		return "", err
 	}
-	paragraph := "\n\nNot searched:"
+	lines := []string{"\n\nNot searched:"}
 	for _, f := range files[:min(len(files), most)] {
-		paragraph += "\n  " + f.path + ": " + f.problem
+		lines = append(lines, f.path+": "+f.problem)
 	}
 	if len(files) > most {
-		paragraph += fmt.Sprintf("\n  and %d more", len(files)-most)
+		lines = append(lines, fmt.Sprintf("and %d more", len(files)-most))
 	}
-	return paragraph, nil
+	return strings.Join(lines, "\n  "), nil
 }
 
 type embeddingsArgs struct {

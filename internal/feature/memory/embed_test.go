@@ -12,6 +12,7 @@ import (
 
 	"claw/internal/chat"
 	"claw/internal/model/modeltest"
+	"claw/internal/store"
 	"claw/internal/store/storetest"
 )
 
@@ -53,6 +54,23 @@ func TestVectorsOfDifferentModelsAreNeverCompared(t *testing.T) {
 		f.embedAll()
 		f.finds("automobile", "my car")
 	})
+}
+
+func TestMemoryMovesToPostgreSQL(t *testing.T) {
+	t.Parallel()
+	server, to := modeltest.New(t, modeltest.Embedder(thesaurus)), storetest.OpenURL(t, storetest.PostgresURL(t))
+	f := newFixture(t, storetest.Open(t)).embedding(server, "a", 0)
+	f.save("my car")
+	f.say("chat", time.Now(), "my bike")
+	f.embedAll()
+	_, err := store.Transfer(t.Context(), f.DB, to)
+	must(t, err)
+	f.DB = to
+	f = f.embedding(server, "a", 0)
+	f.save("my boat")
+	f.finds("automobile", "my car")
+	f.finds("bike", "my bike")
+	f.finds("boat", "my boat")
 }
 
 func TestAModelThatChangesItsLengthUnderOneName(t *testing.T) {
