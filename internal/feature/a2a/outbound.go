@@ -128,9 +128,11 @@ func (f *Feature) pursue(ctx context.Context, call *action.Call, p *pursuit, ask
 func (f *Feature) conclude(ctx context.Context, call *action.Call, p *pursuit, why error) (*task, error) {
 	t := p.task
 	if t.Error = ""; !p.heard.IsZero() || why == nil {
-		t.State = stateOf(p.status.State)
-		if t.State == failed {
+		switch t.State = stateOf(p.status.State); t.State {
+		case failed:
 			t.Error = cmp.Or(text.Line(wordsOf(p.status.Message), maxError), "the peer gave no reason")
+		case inputRequired:
+			t.Question = questionOf(p.status)
 		}
 		if err := f.keepOutcome(call.Space, p); err != nil {
 			why = cmp.Or(why, error(localError{err}))

@@ -29,6 +29,7 @@ type pursuit struct {
 	// arrived is called when the peer is first known to have the message.
 	arrived func()
 
+	answered  bool      // the task's Question has been answered
 	heard     time.Time // the last event
 	status    wire.TaskStatus
 	artifacts []*wire.Artifact
@@ -79,7 +80,7 @@ func (p *pursuit) attempt(ctx context.Context) error {
 	}
 	if p.Streaming {
 		// A task that has ended cannot be subscribed to, and one with large files does not fit into an event.
-		if p.listen(p.SubscribeToTask(ctx, nil, &wire.SubscribeToTaskRequest{Tenant: p.Tenant, ID: p.task.RemoteID}), false) == nil && p.rests() {
+		if p.listen(p.SubscribeToTask(ctx, nil, &wire.SubscribeToTaskRequest{Tenant: p.Tenant, ID: p.task.RemoteID})) == nil && p.rests() {
 			return nil
 		}
 	}
@@ -92,28 +93,23 @@ func (p *pursuit) fetch(ctx context.Context) error {
 
 func (p *pursuit) send(ctx context.Context) error {
 	request := &wire.SendMessageRequest{Tenant: p.Tenant, Message: p.task.Unsent, Config: &wire.SendMessageConfig{HistoryLength: new(0)}}
+	p.answered = request.Message.TaskID != ""
 	if !p.Streaming {
 		request.Config.ReturnImmediately = true
 		return p.take(p.SendMessage(ctx, nil, request))
 	}
-	err := p.listen(p.SendStreamingMessage(ctx, nil, request), request.Message.TaskID != "")
+	err := p.listen(p.SendStreamingMessage(ctx, nil, request))
 	if err == nil && p.task.Unsent != nil {
 		return io.ErrUnexpectedEOF
 	}
 	return err
 }
 
-// listen takes events until the task rests. After an answer, the first may still show the task as asking.
-func (p *pursuit) listen(events iter.Seq2[wire.Event, error], answered bool) error {
+// listen takes events until the task rests.
+func (p *pursuit) listen(events iter.Seq2[wire.Event, error]) error {
 	for event, err := range events {
-		if err := p.take(event, err); err != nil {
+		if err := p.take(event, err); err != nil || p.rests() {
 			return err
-		}
-		if _, snapshot := event.(*wire.Task); snapshot && answered && stateOf(p.status.State) == inputRequired {
-			p.status = wire.TaskStatus{State: wire.TaskStateWorking}
-		}
-		if answered = false; p.rests() {
-			break
 		}
 	}
 	return nil
@@ -168,6 +164,9 @@ func (p *pursuit) take(event wire.Event, err error) error {
 		for _, artifact := range e.Artifacts {
 			p.add(artifact, false)
 		}
+		if p.answered && stateOf(e.Status.State) == inputRequired && questionOf(e.Status) == p.task.Question {
+			p.status = wire.TaskStatus{State: wire.TaskStateWorking} // it shows the task as it was before the answer
+		}
 	case *wire.TaskStatusUpdateEvent:
 		p.status = e.Status
 	case *wire.TaskArtifactUpdateEvent:
@@ -195,6 +194,10 @@ func (p *pursuit) add(artifact *wire.Artifact, appended bool) {
 	default:
 		p.artifacts[i] = artifact
 	}
+}
+
+func questionOf(status wire.TaskStatus) string {
+	return text.Line(cmp.Or(status.Message, new(wire.Message)).ID, maxID)
 }
 
 // outcome is what a task has to show: its result, or else what the agent said with its last state.

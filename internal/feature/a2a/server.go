@@ -62,7 +62,9 @@ func (f *Feature) Route(server *api.Server) {
 		a2asrv.NewStaticAgentCardHandler(f.card(cmp.Or(server.Config.PublicURL, "http://"+r.Host))).ServeHTTP(w, r)
 		return nil
 	})
-	server.HandleOpen("POST "+p2p.Path, f.serveWeb) // it checks a peer's token, which is no user's
+	// These check a peer's token, which is no user's. Some clients add a slash to the card's URL.
+	server.HandleOpen("POST "+p2p.Path, f.serveWeb)
+	server.HandleOpen("POST "+p2p.Path+"/{$}", f.serveWeb)
 }
 
 func (f *Feature) card(origin string) *wire.AgentCard {
@@ -124,6 +126,8 @@ func (f *Feature) serve(w http.ResponseWriter, r *http.Request, caller peer) {
 	switch {
 	case m.requests.Add(1) > maxRequests:
 		http.Error(w, fmt.Sprintf("%d of your requests are open already", maxRequests), http.StatusTooManyRequests)
+	case !strings.Contains(cmp.Or(strings.ToLower(r.Header.Get("Content-Type")), "json"), "json"):
+		_ = api.Respond(w, map[string]any{"jsonrpc": "2.0", "id": nil, "error": map[string]any{"code": -32005, "message": "the Content-Type must be application/json"}})
 	case size > maxBody:
 		http.Error(w, fmt.Sprintf("a request may be at most %d MB", maxBody>>20), http.StatusRequestEntityTooLarge)
 	case !m.bytes.AllowN(time.Now(), requestCost+int(max(size, 0))):
@@ -132,6 +136,7 @@ func (f *Feature) serve(w http.ResponseWriter, r *http.Request, caller peer) {
 		if size < 0 {
 			r.Body = metered{http.MaxBytesReader(w, r.Body, maxBody), m}
 		}
+		r.Header.Add("Accept", "application/json") // a refusal in place of a stream is then plain JSON, which every client takes for one
 		// The library would log each refusal, with words that the peer chose.
 		silent := slog.New(slog.DiscardHandler)
 		methods := &a2asrv.InterceptedHandler{Handler: handler{f, caller}, Logger: silent}

@@ -59,9 +59,11 @@ type detail struct {
 
 	RemoteID wire.TaskID `json:"remoteId,omitempty"`
 	// Unsent is the last message, until the peer is known to have it.
-	Unsent  *wire.Message `json:"unsent,omitempty"`
-	Content string        `json:"content,omitempty"`
-	Files   []string      `json:"files,omitempty"` // in the submitter's workspace
+	Unsent *wire.Message `json:"unsent,omitempty"`
+	// Question is the id of the message with which the peer last asked for input.
+	Question string   `json:"question,omitempty"`
+	Content  string   `json:"content,omitempty"`
+	Files    []string `json:"files,omitempty"` // in the submitter's workspace
 }
 
 func (t *task) ended() bool { return t.State == completed || t.State == failed || t.State == cancelled }

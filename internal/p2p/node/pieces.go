@@ -21,7 +21,6 @@ import (
 const (
 	piecesProtocol = "/claw/a2a/pieces/1"
 	pieceSize      = 16 << 10
-	pieceTries     = 20
 	maxPieced      = 512         // connections at once
 	piecedIdle     = time.Minute // a task's stream says something every 15 seconds
 )
@@ -43,11 +42,24 @@ func readPiece(r io.Reader) (p piece, err error) {
 func (n *node) dialInPieces(id peer.ID) net.Conn {
 	near, far := net.Pipe()
 	name := rand.Text()
+	// A pull may wait through any number of cuts, as long as something gets through now and then.
+	ctx, giveUp := context.WithCancel(n.life)
+	silence := time.AfterFunc(piecedIdle, giveUp)
+	exchange := func(p piece) piece {
+		for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
+			if answer, err := n.exchange(ctx, id, p); err == nil {
+				silence.Reset(piecedIdle)
+				return answer
+			}
+			time.Sleep(pause)
+		}
+		return piece{End: true}
+	}
 	go func() {
 		buffer := make([]byte, pieceSize)
 		for number := 0; ; number++ {
 			size, err := far.Read(buffer)
-			if n.exchange(id, piece{Conn: name, Number: number, Data: buffer[:size], End: err != nil}).End || err != nil {
+			if exchange(piece{Conn: name, Number: number, Data: buffer[:size], End: err != nil}).End || err != nil {
 				return // the pulls come to the same end, after what the other side has said
 			}
 		}
@@ -55,7 +67,7 @@ func (n *node) dialInPieces(id peer.ID) net.Conn {
 	go func() {
 		defer far.Close()
 		for number := 0; ; number++ {
-			answer := n.exchange(id, piece{Conn: name, Pull: true, Number: number})
+			answer := exchange(piece{Conn: name, Pull: true, Number: number})
 			if _, err := far.Write(answer.Data); err != nil || answer.End {
 				return
 			}
@@ -64,19 +76,8 @@ func (n *node) dialInPieces(id peer.ID) net.Conn {
 	return near
 }
 
-// exchange repeats a piece until it is answered. If the peer is gone, the answer is End.
-func (n *node) exchange(id peer.ID, p piece) piece {
-	for try := range pieceTries {
-		time.Sleep(time.Duration(try*try) * 5 * time.Millisecond)
-		if answer, err := n.exchangeOnce(id, p); err == nil {
-			return answer
-		}
-	}
-	return piece{End: true}
-}
-
-func (n *node) exchangeOnce(id peer.ID, p piece) (piece, error) {
-	ctx, cancel := context.WithTimeout(network.WithAllowLimitedConn(n.life, "a2a"), dialPatience)
+func (n *node) exchange(ctx context.Context, id peer.ID, p piece) (piece, error) {
+	ctx, cancel := context.WithTimeout(network.WithAllowLimitedConn(ctx, "a2a"), dialPatience)
 	defer cancel()
 	if err := n.connect(ctx, id); err != nil {
 		return piece{}, err

@@ -35,7 +35,7 @@ func (n *node) reach(ctx context.Context, p p2p.Peer) (peer.ID, error) {
 		info.Addrs = append(info.Addrs, circuits(relay)...)
 	}
 	n.meet(info.ID, func(c *contact) { info.Addrs = append(info.Addrs, c.nearby...) })
-	n.Peerstore().AddAddrs(info.ID, info.Addrs, peerstore.RecentlyConnectedAddrTTL)
+	n.Peerstore().AddAddrs(info.ID, info.Addrs, peerstore.AddressTTL) // with a shorter life they would go with the first broken connection
 	return info.ID, n.connect(ctx, info.ID)
 }
 

@@ -1,0 +1,240 @@
+package a2a
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	wire "github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/a2aproject/a2a-go/v2/a2aclient"
+	"pgregory.net/rapid"
+
+	"claw/internal/chat"
+	"claw/internal/gateway"
+	"claw/internal/store"
+	"claw/internal/store/storetest"
+)
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("want an error with %q, got %v", part, err)
+	}
+}
+
+func TestAPeerSeesOnlyItsOwnTasksAndHasItsOwnUserAndConversations(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, db *store.DB) {
+		s := newSite(t, db, func(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
+			if turn.Message.Text == "who" {
+				return chat.Reply{Text: fmt.Sprint(turn.User.Rank, " ", turn.User.ID, " ", turn.Conversation)}, nil
+			}
+			return echo(ctx, turn)
+		})
+		ctx, ann, bob := t.Context(), s.caller("ann"), s.caller("bob")
+		who := saying("who")
+		who.Message.ContextID = "same"
+		asAnn, _ := resultOf(send(t, ann, who).Artifacts)
+		asBob, _ := resultOf(send(t, bob, who).Artifacts)
+		if a, b := strings.Fields(asAnn), strings.Fields(asBob); a[0] != "guest" || a[1] == b[1] || a[2] == b[2] {
+			t.Errorf("the two ran as %q and %q", asAnn, asBob)
+		}
+
+		id, into := send(t, ann, saying("hang")).ID, saying("mine now")
+		into.Message.TaskID = id
+		_, get := bob.GetTask(ctx, nil, &wire.GetTaskRequest{ID: id})
+		_, cancel := bob.CancelTask(ctx, nil, &wire.CancelTaskRequest{ID: id})
+		_, add := bob.SendMessage(ctx, nil, into)
+		var subscribe error
+		for _, subscribe = range bob.SubscribeToTask(ctx, nil, &wire.SubscribeToTaskRequest{ID: id}) {
+			break
+		}
+		for i, err := range []error{get, cancel, add, subscribe} {
+			if !errors.Is(err, wire.ErrTaskNotFound) {
+				t.Errorf("call %d on another's task: %v", i, err)
+			}
+		}
+		if list, err := bob.ListTasks(ctx, nil, &wire.ListTasksRequest{}); err != nil || list.TotalSize != 1 || len(list.Tasks) != 1 {
+			t.Errorf("listed %+v, %v", list, err)
+		}
+	})
+}
+
+func TestAMessageThatComesAgainRunsOnce(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, db *store.DB) {
+		var turns atomic.Int32
+		caller := newSite(t, db, func(context.Context, *gateway.Turn) (chat.Reply, error) {
+			return chat.Reply{Text: fmt.Sprint("turn ", turns.Add(1))}, nil
+		}).caller("ann")
+		request := saying("once")
+		var senders sync.WaitGroup
+		for range 10 {
+			senders.Go(func() {
+				result, err := caller.SendMessage(t.Context(), nil, request)
+				if err != nil {
+					t.Error(err)
+				} else if words, _ := resultOf(result.(*wire.Task).Artifacts); words != "turn 1" {
+					t.Errorf("got %q", words)
+				}
+			})
+		}
+		senders.Wait()
+	})
+}
+
+func TestCancellingATaskLeavesTheNextOfItsContext(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, db *store.DB) {
+		caller := newSite(t, db, echo).caller("ann")
+		hung, next := send(t, caller, saying("hang")), saying("next")
+		next.Message.ContextID, next.Config.ReturnImmediately = hung.ContextID, true
+		send(t, caller, next)
+		_, err := caller.CancelTask(t.Context(), nil, &wire.CancelTaskRequest{ID: hung.ID})
+		must(t, err)
+		next.Config.ReturnImmediately = false
+		if state := send(t, caller, next).Status.State; state != wire.TaskStateCompleted {
+			t.Error(state)
+		}
+	})
+}
+
+func TestPagesHoldEachTaskOnceAndOldTasksGoWithTheirFilesAndConversations(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, db *store.DB) {
+		s := newSite(t, db, echo)
+		caller := s.caller("ann")
+		var want, got []wire.TaskID
+		for range 7 {
+			request := saying("hello")
+			request.Message.Parts = append(request.Message.Parts, &wire.Part{Content: wire.Raw("x"), Filename: "../../x"})
+			want = append(want, send(t, caller, request).ID)
+		}
+		hung := send(t, caller, saying("hang"))
+		for request := (wire.ListTasksRequest{PageSize: 3, Status: wire.TaskStateCompleted}); ; {
+			page, err := caller.ListTasks(t.Context(), nil, &request)
+			must(t, err)
+			for _, task := range page.Tasks {
+				got = append(got, task.ID)
+			}
+			if request.PageToken = page.NextPageToken; page.NextPageToken == "" {
+				break
+			}
+		}
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			t.Errorf("listed %v, want %v", got, want)
+		}
+
+		files, _ := filepath.Glob(filepath.Join(string(s.Gateway.Spaces), "*", "a2a", "*", "*", "x"))
+		must(t, s.prune(t.Context(), time.Now().Add(time.Hour)))
+		left, err := caller.ListTasks(t.Context(), nil, &wire.ListTasksRequest{})
+		if err != nil || len(left.Tasks) != 1 || left.Tasks[0].ID != hung.ID || len(s.forgotten) != 7 || len(files) != 7 {
+			t.Fatalf("left %+v (%v), forgot %v, had files %v", left, err, s.forgotten, files)
+		}
+		if _, err := os.Stat(files[0]); err == nil {
+			t.Error("an old task's file is still there")
+		}
+	})
+}
+
+func TestAStreamAddsUpToTheStoredResultHoweverTheAnswerWasWritten(t *testing.T) {
+	var script atomic.Pointer[[]chat.Event]
+	caller := newSite(t, storetest.Open(t), func(_ context.Context, turn *gateway.Turn) (reply chat.Reply, _ error) {
+		for _, e := range *script.Load() {
+			if turn.Emit(e); e.Kind == chat.Rewound {
+				reply.Text = ""
+			}
+			reply.Text += e.Text
+			time.Sleep(100 * time.Microsecond) // so that the pieces are not always sent as one
+		}
+		return reply, nil
+	}).caller("ann")
+	rapid.Check(t, func(r *rapid.T) {
+		events := rapid.SliceOfN(rapid.Custom(func(r *rapid.T) chat.Event {
+			return chat.Event{
+				Kind: rapid.SampledFrom([]chat.EventKind{chat.Wrote, chat.Wrote, chat.Wrote, chat.Rewound}).Draw(r, "kind"),
+				Text: rapid.SampledFrom([]string{"ha", "ha", " ", "\n", "é", "[", askMark[:6], askMark[6:]}).Draw(r, "text"),
+			}
+		}), 0, 10).Draw(r, "events")
+		events = append(events, chat.Event{Kind: chat.Wrote, Text: rapid.SampledFrom([]string{".", ". " + askMark}).Draw(r, "end")})
+		script.Store(&events)
+		p := &pursuit{remote: &remote{Transport: caller, card: card{Streaming: true}}, task: &task{detail: detail{Unsent: saying("go").Message}}, arrived: func() {}}
+		must(t, p.send(t.Context()))
+		stored, err := caller.GetTask(t.Context(), nil, &wire.GetTaskRequest{ID: p.task.RemoteID})
+		must(t, err)
+		streamed, _ := resultOf(p.artifacts)
+		if want, _ := resultOf(stored.Artifacts); streamed != want || want == "" || p.status.State != stored.Status.State {
+			r.Fatalf("streamed %q (%s), stored %q (%s)", streamed, p.status.State, want, stored.Status.State)
+		}
+	})
+}
+
+func TestWhatIsTooMuchOrMalformedIsRefused(t *testing.T) {
+	s := newSite(t, storetest.Open(t), echo)
+	ctx, caller := t.Context(), s.caller("ann")
+	for reason, spoil := range map[string]func(*wire.Message){
+		"is empty":     func(m *wire.Message) { m.Parts = wire.ContentParts{nil} },
+		"messageId":    func(m *wire.Message) { m.ID = "" },
+		"an id may be": func(m *wire.Message) { m.ContextID = "a\x00" },
+		"256 KiB":      func(m *wire.Message) { m.Parts = textParts(strings.Repeat("x", chat.MaxText+1)) },
+		"files may be": func(m *wire.Message) {
+			m.Parts = slices.Repeat(wire.ContentParts{wire.NewRawPart([]byte("x"))}, maxFiles+1)
+		},
+		"task not found":   func(m *wire.Message) { m.TaskID = "absent" },
+		"takes no message": func(m *wire.Message) { m.TaskID = send(t, caller, saying("done")).ID },
+	} {
+		request := saying("hello")
+		spoil(request.Message)
+		_, err := caller.SendMessage(ctx, nil, request)
+		wantError(t, err, reason)
+	}
+
+	var asking wire.TaskID
+	again := func() *wire.SendMessageRequest {
+		request := saying("More? " + askMark)
+		request.Message.TaskID = asking
+		return request
+	}
+	for range maxRounds {
+		asking = send(t, caller, again()).ID
+	}
+	_, err := caller.SendMessage(ctx, nil, again())
+	wantError(t, err, "at most 20 messages")
+
+	for range maxRunning {
+		send(t, caller, saying("hang"))
+	}
+	_, err = caller.SendMessage(ctx, nil, saying("one more"))
+	wantError(t, err, "200 of your tasks are running")
+	bob := s.caller("bob")
+	send(t, bob, saying("another peer is not held up"))
+
+	flooder, err := findPeer(s.db.Read(ctx), "bob")
+	must(t, err)
+	kept, _ := s.meters.Load(flooder.ID)
+	kept.(*meter).bytes.AllowN(time.Now(), dailyBytes-1<<20)
+	_, err = bob.SendMessage(ctx, nil, saying(strings.Repeat("x", 8<<20)))
+	if err == nil { // the refusal may come while the request is still being written, and break the connection
+		t.Error("a peer past its daily bytes was served")
+	}
+}
+
+func TestOnlyAPeersCurrentTokenOpensTheEndpointAndItOpensNothingElse(t *testing.T) {
+	s := newSite(t, storetest.Open(t), echo)
+	replaced, revoked, current := s.secret("ann"), s.secret("bob"), s.secret("ann")
+	_, err := s.untrust(t.Context(), "bob")
+	must(t, err)
+	for _, token := range []string{"", "guess", replaced, revoked} {
+		_, err := a2aclient.NewJSONRPCTransport(s.url+"/a2a", &http.Client{Transport: s.overHTTP(token)}).SendMessage(t.Context(), nil, saying("hello"))
+		wantError(t, err, "401")
+	}
+	response, err := (&http.Client{Transport: s.overHTTP(current)}).Get(s.url + "/cli/v1/a2a/peers")
+	if wantError(t, err, "401"); err == nil {
+		response.Body.Close()
+	}
+}
