@@ -149,6 +149,17 @@ func TestShellsTimeAndOutputAreLimited(t *testing.T) {
 	})
 }
 
+func TestMembersShellKeepsToTheirStorage(t *testing.T) {
+	inEachSandbox(t, "[limits]\nstorage_mb = 1\n", func(t *testing.T, g *rig.Gateway) {
+		bob := rig.Open(t, g.AddUser("Bob", chat.Member).Client, nil)
+		rig.Contains(t, bob.Ask(shellCall("head -c 2M /dev/zero > big; wc -c < big; rm big")), "1048576")
+		rig.Contains(t, bob.Ask(shellCall("for f in a b c; do head -c 600K /dev/zero > $f; done; sleep 300")), "more than its 1 MB")
+		rig.Contains(t, bob.Ask(shellCall("echo more > d")), "result: Error: ", "The workspace is full")
+		rig.Contains(t, bob.Ask(shellCall("rm a b c && echo freed")), "freed")
+		rig.Contains(t, bob.Ask(shellCall("echo more > d; cat d")), "result: more")
+	})
+}
+
 func TestWithoutASandboxTheShellIsOffAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	g := rig.New(t, "[shell]\nsandbox = \"bubblewrap\"\n")

@@ -19,26 +19,32 @@ import (
 
 const (
 	confineJob = "confine"
-	// leastABI is the first Landlock that stops signals to processes outside (Linux 6.12).
-	leastABI = 6
+	leastABI   = 3 // Linux 6.2, the first to guard truncation
+	scopedABI  = 6 // Linux 6.12, the first to stop signals to processes outside
 
-	allRights   = ll.AccessFSIoctlDev<<1 - 1
+	allRights   = ll.AccessFSTruncate<<1 - 1
 	readRights  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
 	writeRights = allRights &^ (ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
-	fileRights  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
+	fileRights  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate
 )
 
 // A confinement is what the helper puts on itself before it becomes the program.
 type confinement struct {
 	Rights         map[string]uint64
 	Network, Loose bool
+	Scoped         bool // Landlock itself keeps signals inside
 }
 
 func landlock(p plan, argv []string) (*exec.Cmd, error) {
-	if abi, err := ll.LandlockGetABIVersion(); err != nil || abi < leastABI {
+	abi, err := ll.LandlockGetABIVersion()
+	if err != nil || abi < leastABI {
 		return nil, errors.New("this kernel has none, or too old a version")
 	}
-	c := confinement{Rights: map[string]uint64{}, Network: p.network, Loose: p.loose}
+	return confine(p, argv, abi >= scopedABI)
+}
+
+func confine(p plan, argv []string, scoped bool) (*exec.Cmd, error) {
+	c := confinement{Rights: map[string]uint64{}, Network: p.network, Loose: p.loose, Scoped: scoped}
 	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
 		c.Rights[device] = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate
 	}
@@ -103,7 +109,11 @@ func ServeHelper() {
 }
 
 func (c *confinement) restrictFiles() error {
-	ruleset, err := ll.LandlockCreateRuleset(&ll.RulesetAttr{HandledAccessFS: allRights, Scoped: ll.ScopeSignal | ll.ScopeAbstractUnixSocket}, 0)
+	handled := ll.RulesetAttr{HandledAccessFS: allRights}
+	if c.Scoped {
+		handled.Scoped = ll.ScopeSignal | ll.ScopeAbstractUnixSocket
+	}
+	ruleset, err := ll.LandlockCreateRuleset(&handled, 0)
 	if err != nil {
 		return err
 	}

@@ -135,13 +135,22 @@ func (s *Sandbox) Command(rules Rules, argv ...string) (*exec.Cmd, error) {
 
 func (s *Sandbox) plan(rules Rules) plan {
 	p := plan{dir: rules.Dir, network: rules.Network || rules.Loose, loose: rules.Loose}
+	var own []mount
 	add := func(access access, paths ...string) {
 		for _, path := range paths {
-			if real, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(path) {
+			real, err := filepath.EvalSymlinks(path)
+			if err != nil || !filepath.IsAbs(path) {
+				continue
+			}
+			// A part of Claw's folders must be named as such: a program may have replaced a granted folder with a link.
+			leadsIn := slices.ContainsFunc(own, func(m mount) bool { return within(m.real, real) })
+			if !leadsIn || slices.ContainsFunc(own, func(m mount) bool { return within(m.path, path) || within(m.real, path) }) {
 				p.mounts = append(p.mounts, mount{filepath.Clean(path), real, access})
 			}
 		}
 	}
+	add(hidden, s.hidden...)
+	own, p.mounts = p.mounts, nil
 	if rules.Loose {
 		add(writable, "/")
 	} else {
@@ -149,7 +158,8 @@ func (s *Sandbox) plan(rules Rules) plan {
 	}
 	add(readable, rules.Read...)
 	add(writable, append(slices.Clip(rules.Write), rules.Dir)...)
-	add(hidden, slices.Concat(s.hidden, rules.Hide)...)
+	add(hidden, rules.Hide...)
+	p.mounts = append(p.mounts, own...)
 	slices.SortStableFunc(p.mounts, func(a, b mount) int { return len(a.real) - len(b.real) })
 	return p
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"claw/e2e/rig"
@@ -36,10 +37,11 @@ type site struct {
 	*testing.T
 	*sandbox.Sandbox
 	top, home, work string
+	old             bool
 }
 
 func each(t *testing.T, test func(site)) {
-	for _, kind := range []string{"bubblewrap", "landlock"} {
+	for _, kind := range []string{"bubblewrap", "landlock", "old landlock"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			s := site{T: t, top: t.TempDir()}
@@ -49,9 +51,12 @@ func each(t *testing.T, test func(site)) {
 			}
 			s.home, s.work = s.top+"/home", s.top+"/home/workspaces/me"
 			rig.Must(t, os.Symlink("real", s.home))
-			s.Sandbox = sandbox.New(&config.Config{Home: s.home, Shell: config.Shell{Sandbox: kind}})
+			s.Sandbox = sandbox.New(&config.Config{Home: s.home, Shell: config.Shell{Sandbox: strings.TrimPrefix(kind, "old ")}})
 			if _, err := s.Kind(); err != nil && os.Getenv("CI") == "" {
 				t.Skip(err)
+			}
+			if s.old = kind == "old landlock"; s.old {
+				s.UseUnscopedLandlock()
 			}
 			test(s)
 		})
@@ -101,6 +106,15 @@ func TestAGrantedFolderNeverShowsClawsHome(t *testing.T) {
 	})
 }
 
+func TestAGrantedFolderReplacedByALinkOpensNothingOfClaws(t *testing.T) {
+	each(t, func(s site) {
+		rig.Must(s, os.Symlink(s.home+"/workspaces/other", s.top+"/docs/shared"))
+		got := s.run(sandbox.Rules{Read: []string{s.top + "/docs/shared"}}, s.readSecrets()+" "+s.top+"/docs/shared/note")
+		rig.Contains(s, got, "canary-mine")
+		rig.Lacks(s, got, "canary-note")
+	})
+}
+
 func TestOtherProcessesAreOutOfReach(t *testing.T) {
 	each(t, func(s site) {
 		other := exec.Command("sleep", "300")
@@ -111,7 +125,9 @@ func TestOtherProcessesAreOutOfReach(t *testing.T) {
 		pid := strconv.Itoa(other.Process.Pid)
 		for _, rules := range []sandbox.Rules{{}, {Loose: true}} {
 			got := s.run(rules, "cat /proc/"+pid+"/environ /proc/"+pid+"/root"+s.home+"/config.toml; kill -0 "+pid+" || echo unreachable")
-			rig.Contains(s, got, "unreachable")
+			if !s.old || !rules.Loose {
+				rig.Contains(s, got, "unreachable")
+			}
 			rig.Lacks(s, got, "canary")
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-const advice = "install bubblewrap (apt install bubblewrap), or use Linux 6.12 or later with Landlock"
+const advice = "install bubblewrap (apt install bubblewrap), or use Linux 6.2 or later with Landlock"
 
 func backends() []backend { return []backend{{"bubblewrap", bubblewrap}, {"landlock", landlock}} }
 

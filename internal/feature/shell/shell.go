@@ -27,18 +27,15 @@ const (
 	maxSeconds = 3600
 	keptOutput = 200 << 10
 	maxOutput  = 100 << 20
-	// Limits of each process, for all but the owner. bash counts both in KiB, and sh the first in halves of that.
-	memberLimits = "ulimit -f 1048576 -d 4194304 2>/dev/null || ulimit -f 2097152; "
 )
 
 func network() access.Permission { return access.Permission{Name: "tools:network", Rank: chat.Owner} }
 
 // A Shell is the tool.
 type Shell struct {
-	Config  config.Shell
+	Config  *config.Config
 	Sandbox *sandbox.Sandbox
 	Spaces  workspace.Spaces
-	Policy  access.Policy
 	// Widen adds what the caller's skills need to their rules.
 	Widen func(*action.Call, sandbox.Rules) sandbox.Rules
 }
@@ -46,9 +43,9 @@ type Shell struct {
 // Rules are what a caller's commands may reach, skills aside. In a group, where others
 // write the workspace and read the answers, the owner's private folders stay closed.
 func (s *Shell) Rules(call *action.Call) sandbox.Rules {
-	rules := sandbox.Rules{Dir: s.Spaces.Dir(call.Space), Network: s.Policy.Allows(call.User.Rank, network())}
+	rules := sandbox.Rules{Dir: s.Spaces.Dir(call.Space), Network: access.Policy(s.Config.Security.Allow).Allows(call.User.Rank, network())}
 	if call.User.Rank == chat.Owner && call.Message.Group == "" {
-		rules.Read, rules.Write = s.Config.Read, s.Config.Write
+		rules.Read, rules.Write = s.Config.Shell.Read, s.Config.Shell.Write
 	}
 	return rules
 }
@@ -85,7 +82,10 @@ func (s *Shell) run(ctx context.Context, call *action.Call, args arguments) (any
 	}
 	defer root.Close()
 	if call.User.Rank < chat.Owner {
-		args.Command = memberLimits + args.Command
+		q := quota{root.FS(), *s.Config.Plan(call.User.Plan).StorageMB << 20}
+		var stop context.CancelFunc
+		ctx, args.Command, stop = q.enforce(ctx, args.Command)
+		defer stop()
 	}
 	rules := s.Widen(call, s.Rules(call))
 	cmd, err := s.Sandbox.Command(rules, interpreter(), "-c", args.Command)
@@ -93,7 +93,7 @@ func (s *Shell) run(ctx context.Context, call *action.Call, args arguments) (any
 		return nil, fmt.Errorf("the shell is off: %w", err)
 	}
 
-	limit := cmp.Or(time.Duration(args.Seconds)*time.Second, s.Config.Timeout.Duration)
+	limit := cmp.Or(time.Duration(args.Seconds)*time.Second, s.Config.Shell.Timeout.Duration)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("killed after %v; timeout_seconds allows longer", limit))
 	defer cancel()
 	output, err := collect(ctx, cmd)
