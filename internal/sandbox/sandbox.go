@@ -82,7 +82,7 @@ func (s *Sandbox) Kind() (string, error) {
 }
 
 func (s *Sandbox) probe(wanted string) (backend, error) {
-	var problems string
+	var problems strings.Builder
 	for _, b := range backends() {
 		if wanted != "auto" && wanted != "" && wanted != b.name {
 			continue
@@ -91,9 +91,9 @@ func (s *Sandbox) probe(wanted string) (backend, error) {
 		if err == nil {
 			return b, nil
 		}
-		problems += fmt.Sprintf(" (%s: %v)", b.name, err)
+		fmt.Fprintf(&problems, " (%s: %v)", b.name, err)
 	}
-	return backend{}, fmt.Errorf("%w%s; %s, then restart Claw", ErrNone, problems, advice)
+	return backend{}, fmt.Errorf("%w%s; %s, then restart Claw", ErrNone, &problems, advice)
 }
 
 func (s *Sandbox) try(b backend) error {
@@ -125,8 +125,8 @@ func (s *Sandbox) Command(rules Rules, argv ...string) (*exec.Cmd, error) {
 	var own []string
 	if !rules.Loose {
 		own = []string{"PATH=" + strings.Join(view.Path, ":"), "HOME=" + rules.Dir, "TMPDIR=/tmp"}
-		if b.name != "bubblewrap" { // which alone can give a program a /tmp of its own
-			own[2] = "TMPDIR=" + rules.Dir
+		if b.name != "bubblewrap" { // the others have no /tmp, and git stops at a file that it sees and cannot read
+			own = append(own, "TMPDIR="+rules.Dir, "GIT_CONFIG_NOSYSTEM=1")
 		}
 	}
 	cmd.Dir, cmd.Env = rules.Dir, process.Environment(append(own, rules.Env...)...)

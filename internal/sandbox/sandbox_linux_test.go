@@ -115,6 +115,17 @@ func TestAGrantedFolderReplacedByALinkOpensNothingOfClaws(t *testing.T) {
 	})
 }
 
+func TestEverydayProgramsWork(t *testing.T) {
+	rig.Need(t, "git")
+	each(t, func(s site) {
+		got := s.run(sandbox.Rules{}, "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm first && git log --oneline && tar cf $(mktemp) mine && echo packed")
+		rig.Contains(s, got, " first\npacked\n")
+		if !s.old {
+			rig.Contains(s, s.run(sandbox.Rules{}, "timeout 0.01 sleep 300; echo status $?"), "status 124")
+		}
+	})
+}
+
 func TestOtherProcessesAreOutOfReach(t *testing.T) {
 	each(t, func(s site) {
 		other := exec.Command("sleep", "300")

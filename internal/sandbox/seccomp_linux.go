@@ -51,11 +51,11 @@ func (f *filter) only(call, argument uint32, values ...uint32) {
 	})
 }
 
-// never refuses a call if one of its arguments has one of some values.
-func (f *filter) never(call, argument uint32, values ...uint32) {
+// never stops a call if one of its arguments has one of some values.
+func (f *filter) never(verdict, call, argument uint32, values ...uint32) {
 	f.when(call, func() {
 		f.load(callArguments + 8*argument)
-		f.each(refuse, values...)
+		f.each(verdict, values...)
 		f.answer(allow)
 	})
 }
@@ -95,12 +95,14 @@ func (c *confinement) restrictCalls() error {
 		// A pair of datagram sockets could be pointed at any other.
 		const flags = unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
 		f.only(unix.SYS_SOCKETPAIR, 1, unix.SOCK_STREAM, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, unix.SOCK_STREAM|flags, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC)
-		if !c.Scoped { // no signal can then be sent, except to the whole tree
+		if c.Scoped { // timeout(1) believes that it has a group of its own, and would end the whole command
+			f.never(ignore, unix.SYS_KILL, 0, 0)
+		} else { // no signal can then be sent, except to the whole tree
 			const fiosetown = 0x8901
 			f.only(unix.SYS_KILL, 0, 0)
 			f.each(refuse, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO, unix.SYS_PIDFD_SEND_SIGNAL)
-			f.never(unix.SYS_FCNTL, 1, unix.F_SETOWN, unix.F_SETOWN_EX)
-			f.never(unix.SYS_IOCTL, 1, fiosetown, unix.SIOCSPGRP)
+			f.never(refuse, unix.SYS_FCNTL, 1, unix.F_SETOWN, unix.F_SETOWN_EX)
+			f.never(refuse, unix.SYS_IOCTL, 1, fiosetown, unix.SIOCSPGRP)
 		}
 		if c.Network {
 			f.only(unix.SYS_SOCKET, 0, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK)

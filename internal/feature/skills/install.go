@@ -24,7 +24,7 @@ func (l *Library) Add(ctx context.Context, from string, names []string, replace 
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(stage) //nolint:errcheck // it is ignored where it stays
+	defer os.RemoveAll(stage)
 	dir, err := obtain(ctx, from, filepath.Join(stage, "clone"))
 	if err != nil {
 		return nil, err

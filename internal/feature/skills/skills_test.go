@@ -57,7 +57,7 @@ const plain = "---\nname: demo\ndescription: Does things\n---\nStep one.\n"
 func TestSkillLoadsHoweverItWasSaved(t *testing.T) {
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(plain, ""), "\x00") + "\x00"
 	for _, file := range []string{
-		plain, "\ufeff" + plain, strings.ReplaceAll(plain, "\n", "\r\n"), utf16, "\n" + strings.ReplaceAll(plain, "\n", "  \n"),
+		plain, "\ufeff" + plain, strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), utf16, "\n" + strings.ReplaceAll(plain, "\n", "  \n"),
 		strings.NewReplacer("name: demo", "Name: Demo", "description", "DESCRIPTION").Replace(plain),
 		strings.Replace(plain, "Does things", ">\n  Does\n  things", 1),
 		strings.Replace(plain, "name: demo", "argument-hint: [a] [b]", 1),
