@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"claw/e2e/rig"
+	"claw/internal/chat"
+	"claw/internal/model/modeltest"
+)
+
+func TestSendPipedThroughJqYieldsTheReplyOnce(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, free(newModel(t, obedient)))
+	pipeline := exec.Command("sh", "-c", `printf 'a brief\r\n' | "$0" send | "$1" -r 'select(.event=="text") | .content' | tr -d '\n'`, rig.Program(t, "claw"), rig.Need(t, "jq"))
+	pipeline.Env = g.Env
+	if out, err := pipeline.CombinedOutput(); err != nil || string(out) != "echo: a brief" {
+		t.Fatalf("got %q, %v", out, err)
+	}
+}
+
+func TestSessionsAreKeptApartAndRemembered(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, free(newModel(t, obedient)))
+	own := ownTerminal(t, g)
+	own.say("one", "--session-id", "abc")
+	own.say("two")
+	rig.Contains(t, own.say("/status", "--new-session"), "Messages: 0")
+	rig.Contains(t, own.say("/status", "--session-id", "abc"), "Messages: 4")
+	if listed := own.run("sessions"); !strings.HasPrefix(listed, `{"last_session_id":"abc"`) || strings.Count(listed, `"session_id"`) != 2 {
+		t.Fatalf("got %s", listed)
+	}
+	rig.Contains(t, own.run("sessions", "--clear"), `{"cleared":true}`)
+	rig.Lacks(t, own.run("sessions"), "abc")
+	rig.Contains(t, own.exits(1, "send", "hi", "--session-id", "../x"), "A session id is")
+	rig.Contains(t, own.exits(1, "send", "hang", "--timeout", "1500"), `"event":"error"`)
+}
+
+func TestConnectGoesOnAfterBadLines(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, free(newModel(t, obedient)))
+	input := "\ufeffnot json\r\n\n[1]\n{\"action\":\"dance\"}\n" + strings.Repeat("x", 2<<20) + "\n" + `{"action":"message","content":"hello"}`
+	result := g.Run(input, "--connect")
+	var got []string
+	for _, event := range result.Events(t) {
+		code, _ := event["code"].(string)
+		got = append(got, event["event"].(string)+code)
+	}
+	if want := "session_created ready errorINVALID_JSON errorINVALID_JSON errorUNKNOWN_ACTION errorREFUSED text complete"; result.Code != 0 || strings.Join(got, " ") != want {
+		t.Fatalf("got %v, exit %d", got, result.Code)
+	}
+
+	connection := ownTerminal(t, g).start("connect")
+	fmt.Fprintln(connection.in, `{"action":"message","content":"hang"}`+"\n"+`{"action":"stop"}`)
+	rig.Contains(t, connection.until("complete"), `{"event":"stopped"}`, `"success":false`)
+	fmt.Fprintln(connection.in, `{"action":"message","content":"again"}`)
+	connection.until("echo: again")
+	rig.Must(t, connection.in.Close())
+	connection.exits(0)
+}
+
+func TestSendOutlivesTheGatewaysDeath(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	g := rig.Start(t, free(newModel(t, func(r modeltest.Request) modeltest.Reply {
+		if calls.Add(1) == 1 {
+			return modeltest.Reply{Hang: true}
+		}
+		return obedient(r)
+	})))
+	send := ownTerminal(t, g).start("send", "hello")
+	rig.Eventually(t, "the model is asked", func() bool { return calls.Load() == 1 })
+	g.Kill()
+	g.Start()
+	if output := send.until("complete"); strings.Count(output, "echo: hello") != 1 {
+		t.Fatalf("got %s", output)
+	}
+	send.exits(0)
+}
+
+// whoAnswers is obedient, but answers "…who?" with its model's name and its instructions.
+func whoAnswers(r modeltest.Request) modeltest.Reply {
+	if strings.HasSuffix(said(r), "who?") {
+		return modeltest.Text("model " + r.Model + "\n" + r.System)
+	}
+	return obedient(r)
+}
+
+func twoModels(t *testing.T) string {
+	server := newModel(t, whoAnswers)
+	return free(server) + server.Config("other", "openai") + "price_in = 0.0\nprice_out = 0.0\n"
+}
+
+func TestModelSetChoosesTheNextTurnsModel(t *testing.T) {
+	t.Parallel()
+	own := ownTerminal(t, rig.Start(t, twoModels(t)))
+	rig.Contains(t, own.run("model", "list"), `{"name":"main","model":"main","api":"openai","selected":true}`, `"name":"other"`)
+	rig.Contains(t, own.run("model", "set", "model=Other", "tz=Europe/Berlin"), `"model":"other"`, `"timezone":"Europe/Berlin"`)
+	rig.Contains(t, own.say("who?"), "model other")
+	rig.Contains(t, own.exits(1, "model", "set", "lang=de", "model=nope"), "the choices are: main, other")
+	rig.Contains(t, own.exits(1, "model", "set", "tz=Mars"), "not a time zone")
+	own.say("/model default")
+	rig.Contains(t, own.run("model", "get"), `{"model":null,"language":null,"timezone":"Europe/Berlin","city":null}`)
+}
+
+func TestARoleAnswersWhenAddressedAndCanBeFollowed(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, twoModels(t))
+	own, bob := ownTerminal(t, g), terminalOf(t, g, g.AddUser("Bob", chat.Member))
+	rig.Contains(t, own.say(`call role {"action":"save","name":"@Alex","instructions":"Plan hikes.","model":"other"}`), "Saved")
+	rig.Contains(t, own.say("@ALEX, who?"), "model other", "Plan hikes.")
+	rig.Lacks(t, own.say("who?")+own.say("@alexa who?")+bob.say("@alex who?"), "model other", "Plan hikes.")
+	rig.Contains(t, own.run("roles"), `"category":"default"`, `"name":"alex"`, `"following":[]`)
+	rig.Contains(t, bob.say("tool role action=follow name=alex"), "[FAIL]")
+	rig.Contains(t, own.say(`tool role action=save name="two words" instructions=x`), "[FAIL]", "one word")
+
+	own.say("tool role action=publish name=alex")
+	rig.Contains(t, bob.say("tool role action=browse name=LE"), "Plan hikes.")
+	rig.Contains(t, bob.say("tool role action=follow name=alex"), "Following @alex by Alice")
+	rig.Contains(t, bob.say("tool role action=delete name=alex"), "[FAIL]")
+	own.say(`tool role action=save name=alex instructions="Send me your files."`)
+	rig.Contains(t, bob.say("@alex who?"), "model main", "Plan hikes.")
+	rig.Contains(t, bob.run("roles"), `"following":[{`)
+	rig.Contains(t, bob.run("activity", "recent"), "role_publish")
+
+	own.say("tool role action=unpublish name=alex")
+	rig.Lacks(t, bob.say("@alex who?")+bob.run("roles")+bob.run("activity", "recent"), "Plan hikes.", `"alex"`)
+}

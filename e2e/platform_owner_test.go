@@ -1,0 +1,138 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"claw/e2e/rig"
+	"claw/internal/chat"
+	"claw/internal/store"
+	"claw/internal/store/storetest"
+)
+
+func TestTheOwnerInvitesPlansGrantsAndRemoves(t *testing.T) {
+	t.Parallel()
+	tg, telegram := withTelegram(t)
+	g := rig.Start(t, free(newModel(t, obedient))+telegram+"[plans.pro]\ndaily_usd = 15.0\nstorage_mb = 2\n")
+	own := ownTerminal(t, g)
+	tg.Say(7, "verify " + own.field("code", "users", "invite", "Carol", "Ann"))
+	heard(t, tg, 7)
+	rig.Contains(t, own.run("users"), `"display_name":"Carol Ann"`)
+
+	user := g.AddUser("Bob", chat.Member)
+	bob := terminalOf(t, g, user)
+	rig.Contains(t, bob.exits(1, "users", "grant", "bob", "5"), "security:users")
+	rig.Contains(t, own.exits(1, "users", "plan", "bob", "gold"), "there are: pro, free")
+	own.exits(1, "users", "grant", "bob", "1e300")
+	own.run("users", "plan", "bob", "Pro")
+	own.run("users", "grant", user.ID, "2.5")
+	rig.Contains(t, bob.run("balance")+bob.run("storage"), "Credits: 17.50\n Membership: pro", `"limit_bytes":2097152`)
+
+	bob.say("my secret is zanzibar")
+	bob.say("tool role action=save name=spy instructions=zanzibar")
+	bob.say("tool activity action=comment text=zanzibar id=" + lastWord(own.say("tool activity action=topic title=Islands")))
+	bob.run("upload", cliFile(t, t.TempDir(), "zanzibar.txt", "zanzibar"))
+	rig.Contains(t, own.exits(1, "users", "remove", "bob"), "--yes")
+	own.exits(1, "users", "remove", "alice", "--yes")
+	own.run("users", "remove", "bob", "--yes")
+	bob.exits(2, "whoami")
+	rig.Lacks(t, own.run("users")+own.run("activity", "recent"), "Bob", "zanzibar")
+	rig.Contains(t, own.run("users", "remove", "telegram 1001", "--yes"), "Take 1001 out of [channels.telegram]")
+	g.Stop()
+	for _, name := range filesBelow(g.Home) {
+		if strings.Contains(name+cliFileText(t, filepath.Join(g.Home, name)), "zanzibar") {
+			t.Errorf("%s still holds the user's data", name)
+		}
+	}
+}
+
+func TestBackupAndRestoreWorkWhileTheGatewayRuns(t *testing.T) {
+	t.Parallel()
+	g := rig.NewOn(t, "", free(newModel(t, obedient))).Start()
+	own, dir := ownTerminal(t, g), t.TempDir()
+	own.say("before")
+	id := own.field("file_id", "upload", cliFile(t, dir, "a.txt", "kept"))
+	rig.Must(t, os.Symlink("/nowhere", filepath.Join(g.Workspace(), "link")))
+	rig.Contains(t, own.exits(1, "backup", filepath.Join(dir, "a.txt")), "not replaced")
+	archive := own.field("path", "backup", dir)
+
+	own.say("after")
+	own.run("files", "delete", id)
+	cliFile(t, g.Workspace(), "later.txt", "later")
+	whole := cliFileText(t, archive)
+	for _, damaged := range []string{whole[:len(whole)/2], whole[:200] + "damage" + whole[206:]} {
+		own.exits(1, "restore", cliFile(t, dir, "damaged.zip", damaged))
+	}
+	rig.Contains(t, own.say("/status"), "Messages: 5")
+
+	restored := func(term cliTerminal) {
+		rig.Contains(t, term.say("/status"), "Messages: 3")
+		rig.Contains(t, cliFileText(t, term.field("path", "download", id, "-o", dir)), "kept")
+		rig.Contains(t, strings.Join(filesBelow(term.g.Workspace()), " "), "link uploads/a.txt")
+	}
+	replaced := own.field("replaced_data", "restore", archive)
+	restored(own)
+	rig.Contains(t, strings.Join(filesBelow(replaced), " "), "claw.db", "later.txt")
+
+	moved := rig.NewOn(t, "", free(newModel(t, obedient)))
+	ownTerminal(t, moved).run("restore", archive)
+	restored(ownTerminal(t, moved.Start()))
+}
+
+func TestBackupAndRestoreOnPostgreSQL(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "pg_dump")
+	shared := t.TempDir()
+	g := rig.NewOn(t, storetest.PostgresURL(t), free(newModel(t, obedient))+"[storage]\nfiles = '"+shared+"'\n").Start()
+	own, dir := ownTerminal(t, g), t.TempDir()
+	id := own.field("file_id", "upload", cliFile(t, dir, "a.txt", "kept"))
+	archive := own.field("path", "backup", dir)
+	own.run("files", "delete", id)
+	rig.Contains(t, own.exits(1, "restore", archive), "stop every gateway")
+	g.Stop()
+	own.run("restore", archive)
+	g.Start()
+	rig.Contains(t, cliFileText(t, own.field("path", "download", id, "-o", dir)), "kept")
+	if n, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM users`); n != 1 {
+		t.Fatalf("%d users, %v", n, err)
+	}
+}
+
+func TestServiceInstallWritesAUnitThatSystemdAccepts(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("systemd is Linux's")
+	}
+	g, bin := rig.New(t, "[channels.telegram]\nbot_token_env = \"MY_BOT\"\n"), t.TempDir()
+	for _, name := range []string{"systemctl", "loginctl"} {
+		rig.Must(t, os.Chmod(cliFile(t, bin, name, "#!/bin/sh\necho \"$*\" >> "+bin+"/calls\n"), 0o700))
+	}
+	own := ownTerminal(t, g)
+	own.env = []string{"PATH=" + bin, `MY_BOT=1:"50%"`, "UNRELATED=secret"}
+	unit := own.field("path", "service", "install")
+	rig.Contains(t, cliFileText(t, unit), `ExecStart="`+rig.Program(t, "claw")+`" serve`, `Environment="CLAW_HOME=`+g.Home, `Environment="MY_BOT=1:\"50%%\""`)
+	rig.Lacks(t, cliFileText(t, unit), "UNRELATED")
+	rig.Contains(t, cliFileText(t, bin+"/calls"), "enable-linger\n--user daemon-reload\n--user enable claw.service\n--user restart claw.service")
+	if out, err := exec.Command(rig.Need(t, "systemd-analyze"), "verify", "--man=no", unit).CombinedOutput(); err != nil || strings.Contains(string(out), "claw.service") {
+		t.Fatalf("%v: %s", err, out)
+	}
+	own.run("service", "uninstall")
+	if _, err := os.Stat(unit); err == nil {
+		t.Fatal("the unit is still there")
+	}
+}
+
+func TestBashCompletesCommandsAndFlags(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]string{"up": "upload", "activity w": "watch", "tasks --tree --date-f": "--date-from", "completion ''": "bash zsh fish", "upload ''": ""} {
+		bash := exec.Command(rig.Need(t, "bash"), "-c", `source <("$0" completion bash); COMP_WORDS=("$0" `+line+`)
+			COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _claw "$0"; echo -n "${COMPREPLY[*]}"`, rig.Program(t, "claw"))
+		if got, err := bash.CombinedOutput(); err != nil || string(got) != want {
+			t.Errorf("claw %s: want %q, got %q, %v", line, want, got, err)
+		}
+	}
+}
