@@ -107,14 +107,14 @@ func TestServiceInstallWritesAUnitThatSystemdAccepts(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("systemd is Linux's")
 	}
-	g, bin := rig.New(t, "[channels.telegram]\nbot_token_env = \"MY_BOT\"\n"), t.TempDir()
+	g, bin := rig.New(t, "[server]\nmetrics_token_env = \"MY_KEY\"\n"), t.TempDir()
 	for _, name := range []string{"systemctl", "loginctl"} {
 		rig.Must(t, os.Chmod(cliFile(t, bin, name, "#!/bin/sh\necho \"$*\" >> "+bin+"/calls\n"), 0o700))
 	}
 	own := ownTerminal(t, g)
-	own.env = []string{"PATH=" + bin, `MY_BOT=1:"50%"`, "UNRELATED=secret"}
+	own.env = []string{"PATH=" + bin, `MY_KEY=1:"50%"`, "UNRELATED=secret"}
 	unit := own.field("path", "service", "install")
-	rig.Contains(t, cliFileText(t, unit), `ExecStart="`+rig.Program(t, "claw")+`" serve`, `Environment="CLAW_HOME=`+g.Home, `Environment="MY_BOT=1:\"50%%\""`)
+	rig.Contains(t, cliFileText(t, unit), `ExecStart="`+rig.Program(t, "claw")+`" serve`, `Environment="CLAW_HOME=`+g.Home, `Environment="MY_KEY=1:\"50%%\""`)
 	rig.Lacks(t, cliFileText(t, unit), "UNRELATED")
 	rig.Contains(t, cliFileText(t, bin+"/calls"), "enable-linger\n--user daemon-reload\n--user enable claw.service\n--user restart claw.service")
 	if out, err := exec.Command(rig.Need(t, "systemd-analyze"), "verify", "--man=no", unit).CombinedOutput(); err != nil || strings.Contains(string(out), "claw.service") {

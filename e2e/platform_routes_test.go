@@ -17,15 +17,13 @@ import (
 
 // everyRoute starts a gateway with all that adds routes, and lists them.
 func everyRoute(t *testing.T, model string) (*rig.Gateway, []api.Route) {
-	settings := model + "[server]\nmetrics_token = \"scrape\"\n[a2a]\nenabled = true\nlisten = [\"/ip4/127.0.0.1/tcp/0\"]\n"
+	settings := model + "[server]\nmetrics_token = \"scrape\"\n[a2a]\nenabled = true\ndiscovery = false\nlisten = [\"/ip4/127.0.0.1/tcp/0\"]\n"
 	cfg, err := config.Load(rig.NewOn(t, "", settings).Home)
 	rig.Must(t, err)
 	twin, err := app.Open(t.Context(), cfg) // never run
 	rig.Must(t, err)
 	rig.Must(t, twin.Close())
-	g := rig.New(t, settings)
-	g.Env = append(g.Env, "PATH=") // so that no companion is found
-	return g.Start(), twin.Server.Routes()
+	return rig.Start(t, settings), twin.Server.Routes()
 }
 
 // routeAt returns a route's method, and its path with an id for each wildcard.
@@ -41,7 +39,7 @@ func TestEveryRouteNeedsATokenUnlessItIsListedAsOpen(t *testing.T) {
 	t.Parallel()
 	open := []string{
 		"GET /health", "GET /health/ready",
-		"GET /{$}", "GET /static/{name...}", "POST /web/sign-in",
+		"GET /{$}", "GET /static/{name...}", "POST /cli/v1/web/sign-in",
 		"POST /cli/v1/auth/login-code", "GET /cli/v1/auth/poll", "POST /cli/v1/auth/refresh",
 		"GET /.well-known/agent-card.json",
 		"GET /cli/v1/activities", "GET /cli/v1/activities/recent", "GET /cli/v1/activities/by-role/{actor_role_id}", "GET /cli/v1/activities/{id}",
