@@ -1,0 +1,2 @@
+# The tests scan the QR codes that claw prints.
+debian zbar-tools
