@@ -241,7 +241,7 @@ func TestWhatsAppCarriesFilesBothWays(t *testing.T) {
 		DirectPath: &voice.DirectPath, MediaKey: voice.MediaKey, FileSHA256: voice.FileSHA256, FileEncSHA256: voice.FileEncSHA256,
 		FileLength: &voice.FileLength, Mimetype: new("audio/ogg; codecs=opus"), PTT: new(true),
 	}})
-	w.Expect(w.owner.Number, VOICE)
+	w.Expect(w.owner.Number, "spoken words")
 
 	for name, content := range map[string][]byte{"a.png": picture, "broken.png": []byte("no picture"), "a.csv": []byte("1,2")} {
 		rig.Must(t, os.WriteFile(filepath.Join(w.Gateway.Workspace(), name), content, 0o600))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/mdp/qrterminal/v3"
 
-	"claw/internal/client"
 	"claw/internal/protocol"
 )
 
@@ -41,13 +40,15 @@ func (c whatsappLink) Run(e *env) error {
 	status, err := orderWhatsApp(e, "link", order, show)
 	switch {
 	case err != nil:
-		return err
 	case status.State == protocol.WhatsAppConnecting:
-		return errors.New(status.Problem + ". The account is linked, and Claw keeps trying")
+		err = errors.New(status.Problem + "; the account is linked, and Claw keeps trying")
 	case status.State != protocol.WhatsAppConnected:
-		return errors.New(cmp.Or(status.Problem, "linking was called off"))
+		err = errors.New(cmp.Or(status.Problem, "linking was called off"))
 	}
-	return nil
+	if err != nil && c.JSON {
+		return report(nil, err)
+	}
+	return err
 }
 
 func showLinking(status protocol.WhatsApp) error {
@@ -71,41 +72,26 @@ func showLinking(status protocol.WhatsApp) error {
 
 type whatsappStatus struct{}
 
-func (whatsappStatus) Run(e *env) error {
-	gateway, err := client.New(e.home)
-	if err != nil {
-		return err
-	}
-	var status protocol.WhatsApp
-	if err := gateway.Do(e.ctx, http.MethodGet, "/whatsapp", nil, &status); err != nil {
-		return err
-	}
-	return emit(status)
-}
+func (whatsappStatus) Run(e *env) error { return e.show(http.MethodGet, "/whatsapp", nil) }
 
 type whatsappUnlink struct{}
 
 func (whatsappUnlink) Run(e *env) error {
 	status, err := orderWhatsApp(e, "unlink", nil, func(protocol.WhatsApp) error { return nil })
-	if err != nil {
-		return err
-	} else if status.State != protocol.WhatsAppUnlinked {
-		return errors.New(cmp.Or(status.Problem, "unlinking was called off"))
+	if err == nil && status.State != protocol.WhatsAppUnlinked {
+		err = errors.New(cmp.Or(status.Problem, "unlinking was called off"))
 	}
-	return emit(status)
+	return report(status, err)
 }
 
 // orderWhatsApp gives an order, shows each status that follows, and returns its outcome.
 func orderWhatsApp(e *env, order string, body any, show func(protocol.WhatsApp) error) (status protocol.WhatsApp, err error) {
-	gateway, err := client.New(e.home)
-	if err == nil {
-		err = gateway.Do(e.ctx, http.MethodPost, "/whatsapp/"+order, body, &status)
-	}
+	err = e.do(http.MethodPost, "/whatsapp/"+order, body, &status)
 	for err == nil {
 		if err = show(status); err != nil || !underWay(status) {
 			break
 		}
-		status, err = nextStatus(e, gateway, status.Revision)
+		status, err = nextStatus(e, status.Revision)
 	}
 	return status, err
 }
@@ -116,11 +102,11 @@ func underWay(status protocol.WhatsApp) bool {
 }
 
 // nextStatus waits for another revision, and sits out the restart that turns the channel on.
-func nextStatus(e *env, gateway *client.Client, after int64) (protocol.WhatsApp, error) {
+func nextStatus(e *env, after int64) (protocol.WhatsApp, error) {
 	const restartLimit = time.Minute
 	for answered := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		var status protocol.WhatsApp
-		err := gateway.Do(e.ctx, http.MethodGet, fmt.Sprint("/whatsapp?after=", after), nil, &status)
+		err := e.do(http.MethodGet, fmt.Sprint("/whatsapp?after=", after), nil, &status)
 		if err == nil && status.State == protocol.WhatsAppOff {
 			err = errors.New(status.Problem)
 		}
