@@ -15,6 +15,7 @@ import (
 	"claw/e2e/rig"
 	"claw/internal/model/modeltest"
 	"claw/internal/protocol"
+	"claw/internal/store/storetest"
 	"claw/internal/whatsapp/whatsapptest"
 )
 
@@ -69,9 +70,7 @@ func TestWhatsAppLosesNothingWhenEitherProgramIsKilled(t *testing.T) {
 		rig.Eventually(t, "it has connected again", func() bool { return len(w.State().PIDs) > len(before.PIDs) })
 	}
 
-	rig.Eventually(t, "all is acknowledged", func() bool { return w.State().Unacknowledged == 0 })
-	netAwaitEmpty(t, w.Gateway, "inbox")
-	netAwaitEmpty(t, w.Gateway, "outbox")
+	waSettle(t, w)
 	for n, number := range numbers {
 		w.Say(whatsapptest.Someone(1+n).Private(), "the end")
 		heard := rig.Await(t, waPhone{w, whatsapptest.Someone(1 + n)}, "the end")
@@ -83,4 +82,23 @@ func TestWhatsAppLosesNothingWhenEitherProgramIsKilled(t *testing.T) {
 	}
 	w.Gateway.Stop()
 	waNoCompanion(t, w)
+}
+
+func TestWhatsAppIsLinkedAtAnyGatewayAndMovesWhenOneDies(t *testing.T) {
+	t.Parallel()
+	me, database := whatsapptest.Someone(0), storetest.PostgresURL(t)
+	config := rig.WhatsAppConfig + free(newModel(t, obedient)) + fmt.Sprintf("[storage]\nfiles = %q\n", t.TempDir())
+	server := whatsapptest.New(t, me)
+	leader := rig.StartWhatsAppOn(t, rig.NewOn(t, database, config), server)
+	rig.Eventually(t, "the first runs the channel", func() bool { return strings.Contains(leader.Gateway.Ask("status"), "waiting: ") })
+	other := rig.StartWhatsAppOn(t, rig.NewOn(t, database, config), server).Link(protocol.WhatsAppOwn)
+	other.Say(me.To(me), "one")
+	other.Expect(me.Number, "echo: one")
+
+	leader.Gateway.Kill()
+	other.Say(me.To(me), "two")
+	other.Expect(me.Number, "echo: two")
+	if connections := len(server.State().PIDs); connections != 2 {
+		t.Fatalf("%d connections", connections)
+	}
 }

@@ -53,14 +53,18 @@ func (w waWorld) ask(who whatsapptest.Person, text string, parts ...string) what
 // quiet wants nothing more to be said or asked of the model, once all has been dealt with.
 func (w waWorld) quiet(modelCalls int) {
 	w.t.Helper()
-	for range 2 { // a reply may come back as a message
-		rig.Eventually(w.t, "all is acknowledged", func() bool { return w.State().Unacknowledged == 0 })
-		netAwaitEmpty(w.t, w.Gateway, "inbox")
-		netAwaitEmpty(w.t, w.Gateway, "outbox")
-	}
+	waSettle(w.t, w.WhatsApp)
+	waSettle(w.t, w.WhatsApp) // a reply may have come back as a message
 	if unread, calls := w.State().Unread, len(w.model.Requests()); unread > 0 || calls != modelCalls {
 		w.t.Fatalf("%d further messages were sent, and the model was called %d times, not %d", unread, calls, modelCalls)
 	}
+}
+
+func waSettle(t *testing.T, w *rig.WhatsApp) {
+	t.Helper()
+	rig.Eventually(t, "all is acknowledged", func() bool { return w.State().Unacknowledged == 0 })
+	netAwaitEmpty(t, w.Gateway, "inbox")
+	netAwaitEmpty(t, w.Gateway, "outbox WHERE channel = 'whatsapp'")
 }
 
 func waText(text string, info *waE2E.ContextInfo) *waE2E.Message {
@@ -113,7 +117,7 @@ func TestWhatsAppOnOwnNumberAnswersEachTypedMessageOnceAndNobodyElse(t *testing.
 	if shown := w.State().Shown; len(shown) > 0 {
 		t.Fatalf("the owner was shown as %v", shown)
 	}
-	rig.Contains(t, w.Await(protocol.WhatsAppConnected).Problem, "--bot")
+	rig.Contains(t, w.Await(protocol.WhatsAppConnected).Hint, "--bot")
 
 	rig.Contains(t, w.Gateway.Ask("tool notify message=fire"), "[OK]")
 	w.Expect(me.Number, "fire")

@@ -29,12 +29,15 @@ type WhatsApp struct {
 // StartWhatsApp is Start with the companion installed, and nothing linked.
 func StartWhatsApp(t testing.TB, config string) *WhatsApp {
 	t.Helper()
+	return StartWhatsAppOn(t, New(t, config), whatsapptest.New(t, whatsapptest.Someone(0)))
+}
+
+// StartWhatsAppOn is StartWhatsApp for a given home and stand-in.
+func StartWhatsAppOn(t testing.TB, g *Gateway, server *whatsapptest.Server) *WhatsApp {
+	t.Helper()
 	Program(t, "claw-whatsapp")
-	w := &WhatsApp{Gateway: New(t, config), Account: whatsapptest.Someone(0), t: t}
-	w.Server = whatsapptest.New(t, w.Account)
-	w.Gateway.Env = append(w.Gateway.Env, w.Env)
-	w.Gateway.Start()
-	return w
+	g.Env = append(g.Env, server.Env)
+	return &WhatsApp{Server: server, Gateway: g.Start(), Account: whatsapptest.Someone(0), t: t}
 }
 
 // Link links the account through the API, and waits until it is connected.

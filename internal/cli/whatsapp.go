@@ -65,7 +65,7 @@ func showLinking(status protocol.WhatsApp) error {
 		fmt.Printf("✔ Linked +%s as Claw's number.\nTo talk to it, type `pair` in Claw and send `verify CODE` to that number from your own.\n", status.Number)
 	default:
 		fmt.Printf("✔ Linked +%s as your own number.\nTalk to Claw in your chat with yourself; it answers nobody else.\n%s\n", status.Number,
-			cmp.Or(status.Problem, "If the number is Claw's alone, run `claw whatsapp link --bot`."))
+			cmp.Or(status.Hint, "If the number is Claw's alone, run `claw whatsapp link --bot`."))
 	}
 	return nil
 }

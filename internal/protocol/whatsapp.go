@@ -17,6 +17,8 @@ type WhatsApp struct {
 	Use      WhatsAppUse   `json:"use,omitempty"`
 	// Problem says what went wrong last, and what to do about it.
 	Problem string `json:"problem,omitempty"`
+	// Hint points out settings that have no effect.
+	Hint string `json:"hint,omitempty"`
 	// While it is linking there is soon either the text of a QR code, which is renewed, or a Code to type on the phone.
 	QR   string `json:"qr,omitempty"`
 	Code string `json:"code,omitempty"`

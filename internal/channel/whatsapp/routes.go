@@ -57,8 +57,8 @@ func (c *Channel) status(_ http.ResponseWriter, request *http.Request) (record, 
 	r, err := c.await(ctx, func(r record) bool { return strconv.FormatInt(r.Revision, 10) != request.FormValue("after") })
 	if !c.active {
 		r.WhatsApp = protocol.WhatsApp{Revision: r.Revision, State: protocol.WhatsAppOff, Number: r.Number, Use: r.Use, Problem: isOff}
-	} else if r.Number != "" && r.Use == protocol.WhatsAppOwn && r.Problem == "" && c.namesOthers(r.Number) {
-		r.Problem = "The owners and members in [channels.whatsapp] are not answered on your own number. If the number is Claw's alone, run `claw whatsapp link --bot`."
+	} else if r.Number != "" && r.Use == protocol.WhatsAppOwn && c.namesOthers(r.Number) {
+		r.Hint = "The owners and members in [channels.whatsapp] are not answered on your own number. If the number is Claw's alone, run `claw whatsapp link --bot`."
 	}
 	return r, err
 }
