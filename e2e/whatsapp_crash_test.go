@@ -102,3 +102,15 @@ func TestWhatsAppIsLinkedAtAnyGatewayAndMovesWhenOneDies(t *testing.T) {
 		t.Fatalf("%d connections", connections)
 	}
 }
+
+func TestWhatsAppIsNotToldOfAMessageThatCouldNotBeStored(t *testing.T) {
+	w := waBot(t, obedient)
+	db := w.Gateway.DB()
+	_, err := db.Exec(t.Context(), `ALTER TABLE received RENAME TO away`)
+	rig.Must(t, err)
+	w.ask(w.owner, "keep me", "cannot store")
+	w.ask(w.owner, "channels", "whatsapp")
+	_, err = db.Exec(t.Context(), `ALTER TABLE away RENAME TO received`)
+	rig.Must(t, err)
+	w.Expect(w.owner.Number, "echo: keep me")
+}
