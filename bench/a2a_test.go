@@ -25,7 +25,7 @@ func a2aGateways(b *testing.B) (caller, callee *rig.Gateway) {
 
 // BenchmarkA2ASubmit times /a2a submit from the chat socket to its answer, through both companions to an instant model.
 func BenchmarkA2ASubmit(b *testing.B) {
-	for _, tasks := range []int{200, 2000} {
+	for _, tasks := range []int{100, 1000} {
 		b.Run(fmt.Sprintf("%d_in_a_row", tasks), func(b *testing.B) {
 			caller, callee := a2aGateways(b)
 			chat := rig.Open(b, caller.Owner(), nil)

@@ -43,13 +43,16 @@ func TestA2AClawGivesTasksToTheOfficialSDK(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			port := fmt.Sprint(rig.FreePort(t))
-			var printed rig.Output
-			agent := a2aScript(t, "agent.cjs", append([]string{port}, strings.Fields(kind)...)...)
-			agent.Stdout, agent.Stderr = &printed, &printed
-			rig.Must(t, agent.Start())
-			t.Cleanup(func() { _ = agent.Wait() })
-			home := startA2AOverHTTP(t)
-			rig.Eventually(t, "the agent listens", func() bool { return strings.Contains(printed.String(), "listening") })
+			start := func() *exec.Cmd {
+				var printed rig.Output
+				agent := a2aScript(t, "agent.cjs", append([]string{port}, strings.Fields(kind)...)...)
+				agent.Stdout, agent.Stderr = &printed, &printed
+				rig.Must(t, agent.Start())
+				t.Cleanup(func() { _ = agent.Wait() })
+				rig.Eventually(t, "the agent listens", func() bool { return strings.Contains(printed.String(), "listening") })
+				return agent
+			}
+			agent, home := start(), startA2AOverHTTP(t)
 
 			home.says("/a2a trust js http://127.0.0.1:"+port+" wrong", "is trusted")
 			home.says("/a2a submit js hello", "State: failed", "401")
@@ -67,6 +70,13 @@ func TestA2AClawGivesTasksToTheOfficialSDK(t *testing.T) {
 			rig.Open(t, home.Owner(), nil).Send("/a2a submit js hang")
 			id, _, _ = strings.Cut(strings.TrimPrefix(home.eventuallySays("/a2a tasks active", " - running"), "A2A Tasks\n"), " ")
 			home.says("/a2a cancel js "+id, "State: cancelled")
+
+			id = a2aField(t, home.says("/a2a submit js ask", "State: input-required"), "TaskID")
+			rig.Must(t, agent.Process.Kill())
+			_ = agent.Wait()
+			home.says("/a2a resume js "+id, "State: interrupted", "cannot reach js")
+			start() // it keeps its tasks in memory
+			home.says("/a2a resume js "+id, "State: failed", "not found")
 		})
 	}
 }

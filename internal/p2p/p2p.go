@@ -30,8 +30,8 @@ const (
 	Listen companion.Call[Listening, State]      = "listen"
 	Look   companion.Call[companion.None, State] = "look"
 	Ping   companion.Call[Peer, Pong]            = "ping"
-	// Check finds fault with a peer's id or addresses.
-	Check companion.Call[Peer, companion.None] = "check"
+	// Check finds fault with a peer's id or addresses, or returns the id as libp2p spells it.
+	Check companion.Call[Peer, string] = "check"
 )
 
 // HTTP requests between peers cross the link, either way, at Path.

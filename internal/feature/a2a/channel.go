@@ -40,8 +40,10 @@ func (channel) Run(ctx context.Context, in gateway.Inbox) error {
 	return nil
 }
 
-// Send gets only what is said in passing, which no peer asks for.
-func (channel) Send(context.Context, chat.Reply) error { return nil }
+// Send gets the replies that went to the outbox because A2A was off when their turns ended.
+func (c channel) Send(ctx context.Context, reply chat.Reply) error {
+	return c.db.Write(ctx, func(tx *store.Tx) error { return c.Keep(tx, reply) })
+}
 
 // Keep adds a file to a running task, or ends the task with its turn's reply.
 func (c channel) Keep(tx *store.Tx, reply chat.Reply) error {

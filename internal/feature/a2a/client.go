@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -110,6 +111,9 @@ func (c carrier) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status says enough
+	if response.StatusCode == http.StatusNotFound && bytes.Contains(body, []byte(wire.ErrorReason(wire.ErrTaskNotFound))) {
+		return nil, wire.NewError(wire.ErrTaskNotFound, "") // as HTTP+JSON says it
+	}
 	var problem struct{ Message string }
 	if json.Unmarshal(body, &problem) == nil && problem.Message != "" {
 		body = []byte(problem.Message)

@@ -28,7 +28,9 @@ func forPeer(err error) error {
 	if err == nil || wire.ErrorReason(err) != wire.ErrorReason(wire.ErrInternalError) {
 		return err
 	}
-	if !errors.Is(err, context.Canceled) {
+	if errors.Is(err, chat.Refused) {
+		return wire.NewError(wire.ErrServerError, err.Error())
+	} else if !errors.Is(err, context.Canceled) {
 		slog.Error("an A2A request failed", "error", err)
 	}
 	return wire.NewError(wire.ErrInternalError, "the agent cannot do this now; its log has the cause")

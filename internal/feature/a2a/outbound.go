@@ -19,8 +19,7 @@ import (
 
 // submit starts a task, in a context that the peer has named before or in a new one.
 func (f *Feature) submit(ctx context.Context, call *action.Call, p peer, asked request, contextID string) (*task, error) {
-	t := &task{Direction: outbound, PeerID: p.ID, UserID: call.User.ID, ContextID: contextID}
-	return f.send(ctx, call, p, t, asked)
+	return f.send(ctx, call, p, &task{Direction: outbound, PeerID: p.ID, UserID: call.User.ID, ContextID: contextID}, asked)
 }
 
 // send stores a message with its task, and only then sends it.
@@ -140,12 +139,10 @@ func (f *Feature) conclude(ctx context.Context, call *action.Call, p *pursuit, w
 	}
 	switch {
 	case why == nil:
-	case errors.As(why, new(localError)):
+	case errors.As(why, new(localError)), errors.Is(why, errUnsure):
 		t.State, t.Error = interrupted, why.Error()
 	case errors.As(why, new(patience)):
 		t.Error = why.Error()
-	case errors.Is(why, errUnsure):
-		t.State, t.Error, t.Unsent = failed, why.Error(), nil
 	case final(why) && (t.RemoteID == "" || errors.Is(why, wire.ErrTaskNotFound) || errors.As(why, new(*http.MaxBytesError))):
 		t.State, t.Error, t.Unsent = failed, blame(p.alias, why).Error(), nil
 	case final(why): // the task is still there, though this call or answer was refused

@@ -109,7 +109,7 @@ func (f *Feature) meetOverP2P(ctx context.Context, target string) (peer, error) 
 	if damaged != nil {
 		other = p2p.Peer{ID: target}
 	}
-	if _, err := p2p.Check.Do(ctx, link, other); err != nil {
+	if other.ID, err = p2p.Check.Do(ctx, link, other); err != nil {
 		return peer{}, cmp.Or(damaged, err)
 	}
 	self, err := f.look(ctx)

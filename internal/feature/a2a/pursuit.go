@@ -17,7 +17,7 @@ import (
 // lostAfter is how long a peer that has gone in the middle of a task is tried again.
 const lostAfter = 15 * time.Second
 
-// errUnsure ends a task whose message may or may not have arrived at an agent that would run it twice.
+// errUnsure ends the wait for a task whose message may or may not have arrived at an agent that would run it twice.
 var errUnsure = errors.New("the message is not known to have arrived, and is not sent twice; submit it again if that is safe")
 
 // A pursuit follows an outbound task at its peer, through broken connections.
@@ -64,7 +64,9 @@ func (p *pursuit) run(ctx context.Context) error {
 	}
 }
 
-func (p *pursuit) rests() bool { return (&task{State: stateOf(p.status.State)}).resting() }
+func (p *pursuit) rests() bool {
+	return p.status.State.Terminal() || stateOf(p.status.State) == inputRequired
+}
 
 func (p *pursuit) attempt(ctx context.Context) error {
 	if p.task.Unsent != nil {

@@ -54,9 +54,9 @@ func Serve(ctx context.Context, link *companion.Link) error {
 		p2p.Listen.Handle(link, n.listen)
 		p2p.Look.Handle(link, func(context.Context, companion.None) (p2p.State, error) { return n.state(), nil })
 		p2p.Ping.Handle(link, n.ping)
-		p2p.Check.Handle(link, func(_ context.Context, p p2p.Peer) (companion.None, error) {
-			_, err := parsePeer(p)
-			return companion.None{}, err
+		p2p.Check.Handle(link, func(_ context.Context, p p2p.Peer) (string, error) {
+			info, err := parsePeer(p)
+			return info.ID.String(), err
 		})
 		return n.state(), n.carry(link)
 	})
