@@ -123,14 +123,17 @@ func (r *Runner) List(reader store.Reader, f Filter) ([]Task, error) {
 	// Each group of like tasks is one stretch of the index, already in order. Merging
 	// the stretches costs the same however rare the tasks are that the filter wants.
 	var groups []string
+	group := `SELECT created_at, id FROM tasks WHERE user_id = $1 AND nested = $%d AND status = $%d AND action = $%d AND created_at BETWEEN $2 AND $3`
+	if r.DB.Postgres() { // which would otherwise sort them all
+		group = `SELECT * FROM (` + group + ` ORDER BY created_at DESC, id DESC LIMIT $4::bigint + $5::bigint) newest`
+	}
 	args := []any{f.UserID, from, to, f.Limit, f.Offset}
 	for i, wanted := range []bool{f.Top, f.Nested} {
 		for _, status := range f.Statuses {
 			for _, action := range f.Actions {
 				if wanted {
 					args = append(args, i == 1, status, action)
-					groups = append(groups, fmt.Sprintf(`SELECT created_at, id FROM tasks WHERE user_id = $1 AND nested = $%d AND status = $%d AND action = $%d
-						AND created_at BETWEEN $2 AND $3`, len(args)-2, len(args)-1, len(args)))
+					groups = append(groups, fmt.Sprintf(group, len(args)-2, len(args)-1, len(args)))
 				}
 			}
 		}

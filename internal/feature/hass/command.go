@@ -59,7 +59,9 @@ func (h *Home) command(ctx context.Context, call *action.Call, args commandArgs)
 				lines = append(lines, fmt.Sprintf("Subscription %d reports at %s (changed entities: %d)", w.ID, moment(w.due, call), len(w.changes)))
 			}
 		}
-		lines = append(lines, h.link.recent...)
+		for _, seen := range h.link.recent {
+			lines = append(lines, moment(seen.at, call)+" "+seen.what)
+		}
 	}
 	return strings.Join(lines, "\n  "), nil
 }

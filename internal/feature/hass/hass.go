@@ -84,7 +84,13 @@ type link struct {
 	lastError   error
 	connections int
 	events      int
-	recent      []string // what became of the last changes that a subscription covers
+	recent      []sighting // the last few
+}
+
+// A sighting says what became of a change that a subscription covers.
+type sighting struct {
+	at   time.Time
+	what string
 }
 
 // New returns the feature, having declared its kind of work.

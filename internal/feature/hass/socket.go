@@ -61,7 +61,7 @@ type socket struct {
 func dial(ctx context.Context, url, token string) (*socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	conn, _, err := websocket.Dial(ctx, url+"/api/websocket", nil) //nolint:bodyclose // the library does
+	conn, _, err := websocket.Dial(ctx, url+"/api/websocket", nil)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ const maxLines = 50
 
 type toolArgs struct {
 	Action   string  `json:"action" enum:"find,state,history,call,subscribe,unsubscribe"`
-	Query    string  `json:"query,omitempty" help:"name, area"`
+	Query    string  `json:"query,omitempty"`
 	Entity   string  `json:"entity,omitempty"`
 	Hours    float64 `json:"hours,omitempty"`
 	Service  string  `json:"service,omitempty"`
@@ -41,7 +41,7 @@ func (h *Home) Actions() []*action.Action {
 	}
 	return append(actions, action.New(action.Spec{
 		Name: "hass", Permission: permission(), Ordered: true,
-		Tool: "Home Assistant. subscribe runs prompt when entity (glob) changes (to a state), at most every cooldown s.",
+		Tool: "Home Assistant. subscribe runs prompt when entity (glob) changes; cooldown in s.",
 	}, h.tool))
 }
 

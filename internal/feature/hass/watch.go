@@ -98,8 +98,8 @@ func (h *Home) notice(before, now *entity) {
 			outcome = "taken"
 			h.hold(w, map[string]change{now.ID: change{from, from, now, 1}.after(w.changes[now.ID])}, time.Now().Add(debounce))
 		}
-		h.link.recent = append(h.link.recent[max(0, len(h.link.recent)-9):], fmt.Sprintf("%s %s: %.40q to %.40q, %s by subscription %d",
-			time.Now().Format(time.TimeOnly), now.ID, before.State, now.State, outcome, w.ID))
+		h.link.recent = append(h.link.recent[max(0, len(h.link.recent)-9):],
+			sighting{time.Now(), fmt.Sprintf("%s: %.40q to %.40q, %s by subscription %d", now.ID, before.State, now.State, outcome, w.ID)})
 	}
 }
 

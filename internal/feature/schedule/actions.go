@@ -20,7 +20,7 @@ import (
 type toolArgs struct {
 	Action string `json:"action" enum:"create,list,delete"`
 	When   string `json:"when,omitempty" help:"cron, 'every 10m', 'in 2h' or RFC 3339; user's zone"`
-	Prompt string `json:"prompt,omitempty" help:"what to do then, without this chat"`
+	Prompt string `json:"prompt,omitempty" help:"self-contained"`
 	ID     string `json:"id,omitempty"`
 	Alert  bool   `json:"alert,omitempty" help:"tell everyone"`
 }

@@ -103,7 +103,7 @@ func parseCron(line string) (*cron.SpecSchedule, error) {
 		return nil, errors.New("a cron line names no time zone: schedules follow /timezone")
 	}
 	// DowOrDom is how cron has always read "1 * MON": the first of the month, and Mondays.
-	parsed, err := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).
+	parsed, err := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).
 		WithMaxSearchYears(9). // 29 February can be eight years away
 		Parse(line)
 	if err != nil {

@@ -40,7 +40,7 @@ func New(jobs *job.Runner) Tasks {
 
 type arguments struct {
 	Action string `json:"action" enum:"start,list,get,stop"`
-	Prompt string `json:"prompt,omitempty" help:"the whole job; it sees nothing of this chat"`
+	Prompt string `json:"prompt,omitempty" help:"self-contained"`
 	ID     string `json:"id,omitempty"`
 }
 
@@ -48,7 +48,7 @@ type arguments struct {
 func (t Tasks) Action() *action.Action {
 	return action.New(action.Spec{
 		Name: "task", Permission: permission(),
-		Tool: "Hand long work to a background sub-agent. Its result comes to this chat later: do not wait for it.",
+		Tool: "Give long work to a sub-agent, which reports here later; do not wait.",
 	}, t.run)
 }
 
