@@ -235,6 +235,7 @@ func TestARealHomeAssistant(t *testing.T) {
 	woken()
 	g.Stop()
 	console = g.Start().Console()
+	awaitHass(t, console, "Run by this gateway: 1")
 	awaitHass(t, console, "State: connected")
 	woken()
 

@@ -24,6 +24,7 @@ func withHass(t *testing.T, config string) (*hasstest.StandIn, *modeltest.Server
 	g := rig.Start(t, free(model)+hasstest.Config(home.URL, hasstest.Token)+config)
 	console := g.Console()
 	awaitHass(t, console, "State: connected")
+	awaitHass(t, console, "Run by this gateway: 0")
 	return home, model, g, console
 }
 

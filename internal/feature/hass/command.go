@@ -53,7 +53,10 @@ func (h *Home) command(ctx context.Context, call *action.Call, args commandArgs)
 		lines = append(lines, "Last error: "+h.link.lastError.Error())
 	}
 	if args.View == "debug" {
-		lines = append(lines, fmt.Sprint("Events received: ", h.link.events), fmt.Sprint("This gateway runs the subscriptions: ", h.watches != nil))
+		lines = append(lines, fmt.Sprint("Events received: ", h.link.events))
+		if h.watches != nil {
+			lines = append(lines, fmt.Sprint("Run by this gateway: ", len(h.watches)))
+		}
 		for _, s := range own {
 			if w := h.watches[s.ID]; w != nil && w.changes != nil {
 				lines = append(lines, fmt.Sprintf("Subscription %d reports at %s (changed entities: %d)", w.ID, moment(w.due, call), len(w.changes)))

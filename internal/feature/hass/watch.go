@@ -117,8 +117,6 @@ func (h *Home) hold(w *watch, changes map[string]change, soonest time.Time) {
 
 // watch turns changes into wake-ups until ctx ends.
 func (h *Home) watch(ctx context.Context) error {
-	h.setWatches(map[int64]*watch{})
-	defer h.setWatches(nil)
 	var loaded atomic.Bool
 	reload := func() {
 		loaded.Store(false)
@@ -126,6 +124,8 @@ func (h *Home) watch(ctx context.Context) error {
 	}
 	defer h.jobs.DB.OnGap(reload)()
 	defer h.edits.Subscribe(h.apply)()
+	h.setWatches(map[int64]*watch{})
+	defer h.setWatches(nil)
 	h.bell.Repeat(ctx, "hass", func(ctx context.Context) (time.Time, error) {
 		if !loaded.Swap(true) {
 			stored, err := subscriptions(h.jobs.DB.Read(ctx))
