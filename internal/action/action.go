@@ -49,6 +49,8 @@ type Spec struct {
 	Repeatable bool
 	// Ordered makes a tool wait for the model's earlier calls, and the later ones for it.
 	Ordered bool
+	// Streams makes a Queued command's progress visible, as a turn's is, through Call.Progress.
+	Streams bool
 }
 
 // Always is a Spec.Bare for a command that never needs its slash.
@@ -76,6 +78,8 @@ type Call struct {
 	Conversation string
 	Space        string // the workspace and memory in use: the user's, or the group's
 	ByModel      bool
+	// Progress is Turn.Emit for a command that Streams, and nil otherwise.
+	Progress func(chat.Event)
 }
 
 // A Parser reads its own command line.

@@ -151,6 +151,10 @@ func (g *Gateway) handle(ctx context.Context, turn *Turn) (reply chat.Reply, err
 				return reply, err
 			}
 		}
+		if command.Streams {
+			defer turn.follow()()
+			turn.Progress = turn.Emit
+		}
 		return runCommand(ctx, &turn.Call, command)
 	}
 	if err := g.Actions.Policy.Check(turn.User, access.Chat()); err != nil {
