@@ -201,3 +201,28 @@ func TestWhatsAppSitsOutAnOutageAndUnlinksDuringOne(t *testing.T) {
 	w.Offline(true)
 	rig.Contains(t, waStatus(t, w.Gateway, "unlink").Problem, "Remove Claw on the phone")
 }
+
+func TestWhatsAppSaysWhyLinkingFailed(t *testing.T) {
+	w := waStart(t, obedient)
+	fails := func(result rig.Result, cause string) {
+		t.Helper()
+		if rig.Contains(t, result.Err, cause); result.Code != 1 || waStatus(t, w.Gateway, "status").State != protocol.WhatsAppUnlinked {
+			t.Fatalf("got %+v", result)
+		}
+	}
+	w.Offline(true)
+	fails(w.Gateway.Run("", "whatsapp", "link"), "cannot reach WhatsApp")
+	w.Offline(false)
+	w.Refuse(events.ConnectFailureClientOutdated)
+	fails(w.Gateway.Run("", "whatsapp", "link"), "Install a newer one")
+	w.Refuse(0)
+
+	var out rig.Output
+	link := w.Gateway.Command(rig.Context(t), "whatsapp", "link")
+	link.Stdout, link.Stderr = &out, &out
+	rig.Must(t, link.Start())
+	rig.Eventually(t, "a QR code is shown", func() bool { return strings.Contains(out.String(), "Waiting") })
+	w.Offline(true) // as WhatsApp does when its codes have run out
+	_ = link.Wait()
+	fails(rig.Result{Err: out.String(), Code: link.ProcessState.ExitCode()}, "did not confirm in time")
+}

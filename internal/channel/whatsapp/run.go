@@ -113,7 +113,7 @@ func (c *connection) ended(ctx context.Context, ending wire.Ending) error {
 	r, err := c.note(ctx, func(tx *store.Tx, r *record) error {
 		news := r.Number != "" && r.State != protocol.WhatsAppUnlinking && r.Problem != ending.Problem
 		r.State, r.Problem = protocol.WhatsAppStopped, ending.Problem
-		if ending.Unlinked {
+		if ending.Unlinked || r.Number == "" {
 			r.State, r.Number = protocol.WhatsAppUnlinked, ""
 		} else if ending.Wait > 0 {
 			r.RetryAt = time.Now().Add(ending.Wait).Truncate(time.Second)

@@ -29,14 +29,14 @@ import (
 // network is the stand-in's end within the companion. It does to the real client what the client's own connection would.
 type network struct {
 	client    *whatsmeow.Client
-	internals *whatsmeow.DangerousInternalClient //nolint:staticcheck // the only way to hand it an event
+	internals *whatsmeow.DangerousInternalClient
 	server    *rpc.Client
 }
 
 // Network connects a client to the Server that the environment names, and keeps it from reaching anything else.
 func Network(client *whatsmeow.Client) device.Network {
 	client.SetProxy(func(*http.Request) (*url.URL, error) { panic("a test tried to reach WhatsApp") })
-	return &network{client: client, internals: client.DangerousInternals()} //nolint:staticcheck // as above
+	return &network{client: client, internals: client.DangerousInternals()} //nolint:staticcheck // the only way to hand it an event
 }
 
 func (n *network) call(method string, in, out any) error {

@@ -231,6 +231,12 @@ func (s *Server) Refuse(reason events.ConnectFailureReason) {
 	defer s.change()()
 	if s.refusal = ""; reason != 0 {
 		s.refusal = reason.NumberString()
+		s.drop()
+	}
+}
+
+func (s *Server) drop() {
+	if s.socket != nil {
 		_ = s.socket.conn.Close()
 	}
 }
@@ -239,7 +245,7 @@ func (s *Server) Refuse(reason events.ConnectFailureReason) {
 func (s *Server) Offline(offline bool) {
 	defer s.change()()
 	if s.offline = offline; offline {
-		_ = s.socket.conn.Close()
+		s.drop()
 	}
 }
 
