@@ -369,8 +369,11 @@ func webMarkupStaysText(t *testing.T, b browser.Browser) {
 	if strings.Join(stopped, " ") != "rejected rejected rejected rejected" || requests.Load() > 0 {
 		t.Fatalf("attempts: %v; the other site got %d requests", stopped, requests.Load())
 	}
-	page.Until(`true`)
-	rig.Contains(t, strings.Join(page.Faults(), "\n"), "Content Security Policy")
+	faults := ""
+	rig.Eventually(t, "the browser has named the policy", func() bool {
+		faults += strings.Join(page.Faults(), "\n")
+		return strings.Contains(faults, "img-src") && strings.Contains(faults, "script-src")
+	})
 }
 
 func webOtherPagesCannotAct(t *testing.T, b browser.Browser) {

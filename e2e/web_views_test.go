@@ -125,7 +125,7 @@ func webViews(t *testing.T, b browser.Browser) {
 	} {
 		rig.Contains(t, g.Ask(command), "[OK]")
 	}
-	rig.Contains(t, g.Ask("/a2a trust office "+model.URL), "office")
+	rig.Contains(t, g.Ask("/a2a trust office "+g.URL), "office")
 	db := g.DB()
 	for back := 1; back < 25; back++ {
 		_, err := db.Exec(t.Context(), `INSERT INTO spend SELECT id, $1, 'earlier', 'chat', FALSE, 9, 0, 0, 0, 0, $2, 0 FROM users WHERE rank = 3`,

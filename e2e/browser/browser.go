@@ -13,8 +13,10 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	cdplog "github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"claw/e2e/rig"
 )
@@ -66,7 +68,7 @@ func open(t testing.TB, parent context.Context, address string, profile chromedp
 			t.Errorf("the page reported:\n%s", strings.Join(faults, "\n"))
 		}
 		if t.Failed() {
-			t.Logf("the page shows:\n%s", p.Text("body"))
+			t.Logf("the page shows:\n%s", p.Text("main"))
 		}
 		closeTab()
 	})
@@ -120,6 +122,13 @@ func (p *Page) Go(address string) {
 func (p *Page) Reload() {
 	p.t.Helper()
 	run(p, chromedp.Reload())
+}
+
+// ClearCache makes the next load fetch everything.
+func (p *Page) ClearCache() {
+	p.t.Helper()
+	_, err := chromedp.Call(p.ctx, network.ClearBrowserCache, struct{}{})
+	rig.Must(p.t, err)
 }
 
 // Resize sets the size of the window, and the colours that its user prefers.
@@ -195,7 +204,17 @@ func (p *Page) Type(selector, text string) {
 // Keys presses keys, as package kb names them.
 func (p *Page) Keys(keys string) {
 	p.t.Helper()
-	run(p, chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		events := kb.Encode(key)
+		if len(events) == 3 { // as on a real keyboard, a key press that the page cancels types nothing
+			events[0].Text = events[1].Text
+			events = slices.Delete(events, 1, 2)
+		}
+		for _, event := range events {
+			_, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, *event)
+			rig.Must(p.t, err)
+		}
+	}
 }
 
 // Say sends a message in the chat.

@@ -94,6 +94,7 @@ export class Composer {
     input.style.height = `${input.scrollHeight}px`;
     sessionStorage.setItem(`draft ${this.session}`, input.value.slice(0, maxText));
     if (!/^\/\w*$/.test(input.value)) return this.#offer([]);
+    /** @type {{commands: Command[]}} */
     const { commands } = await (this.#commands ??= get("/commands")).catch(() => ((this.#commands = undefined), { commands: [] }));
     const typed = input.value.toLowerCase();
     this.#offer(commands.filter(({ name }) => typed !== "" && `/${name}`.startsWith(typed)));

@@ -6,7 +6,7 @@ import { copyButton } from "./icons.js";
 /** Deeper nesting stays text. */
 const maxDepth = 12;
 
-const fence = /^( *)(`{3,}(?=[^`]*$)|~{3,}) *(\S*)/;
+const fence = /^( *)(`{3,}(?=[^`]*$)|~{3,})(.*)/;
 const heading = /^ {0,3}(#{1,6}) +(.*)/;
 const rule = /^ {0,3}([-*_])(?: *\1){2,} *$/;
 const quote = /^ {0,3}> ?/;
@@ -88,7 +88,7 @@ function code([first, ...lines]) {
   const [, margin = "", opening = "", language = ""] = fence.exec(first) ?? [];
   if (closes(lines.at(-1) ?? "", opening)) lines.pop();
   const text = lines.map((line) => line.slice(Math.min(margin.length, indent(line)))).join("\n");
-  return h("figure", { class: "code" }, h("figcaption", {}, h("span", {}, language), copyButton(() => text)), h("pre", { tabindex: 0 }, h("code", {}, text)));
+  return h("figure", { class: "code" }, h("figcaption", {}, h("span", {}, language.trim()), copyButton(() => text)), h("pre", { tabindex: 0 }, h("code", {}, text)));
 }
 
 /** @type {Builder} */

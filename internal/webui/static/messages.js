@@ -24,9 +24,9 @@ export function attachment({ name, path = name, mime = "", size }) {
     icon("files"), h("span", {}, name), !!size && h("small", {}, bytes(size)));
   if (/^image\/(png|jpeg|gif|webp)/.test(mime) || /\.(png|jpe?g|gif|webp)$/i.test(name)) {
     fileAddress(path).then((src) => {
-      const image = h("img", { src, alt: name, onload: () => fill(button, image) });
-      image.decode().catch(() => {}).finally(() => URL.revokeObjectURL(src));
-    }, () => button.classList.add("gone"));
+      const image = h("img", { src, alt: name });
+      return image.decode().then(() => fill(button, image)).finally(() => URL.revokeObjectURL(src));
+    }).catch(() => {}); // it stays a file, and pressing it says what is wrong
   }
   return button;
 }

@@ -81,6 +81,7 @@ export const field = (label, name, attributes) => h("label", {}, label, h("input
 
 /** Asks before acting. @param {string} verb @param {Child} question @param {(values: Record<string, string>) => Promise<unknown>} act */
 export function ask(verb, question, act) {
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { onclose: () => dialog.remove() },
     form((values) => act(values).then(() => dialog.close()), typeof question === "string" ? h("p", {}, question) : question,
       h("div", { class: "bar" }, h("button", { class: "primary" }, verb), h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"))));

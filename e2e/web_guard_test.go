@@ -1,0 +1,159 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"claw/e2e/rig"
+	"claw/internal/chat"
+	"claw/internal/client"
+	"claw/internal/protocol"
+)
+
+// webRequest returns the response with its body read. The header may hold Host.
+func webRequest(t *testing.T, method, address, body string, header http.Header) (*http.Response, string) {
+	t.Helper()
+	request, err := http.NewRequestWithContext(rig.Context(t), method, address, strings.NewReader(body))
+	rig.Must(t, err)
+	request.Header, request.Host = header, header.Get("Host")
+	response, err := http.DefaultClient.Do(request)
+	rig.Must(t, err)
+	defer response.Body.Close()
+	content, err := io.ReadAll(response.Body)
+	rig.Must(t, err)
+	return response, string(content)
+}
+
+func TestACookieIsGoodOnlyFromClawsOwnOrigin(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "[server]\npublic_url = \"https://claw.example\"\n")
+	origin, secret, _ := strings.Cut(webLink(g), "/#link=")
+	signIn := func(from string) (*http.Response, string) {
+		return webRequest(t, "POST", g.URL+"/cli/v1/web/sign-in", fmt.Sprintf(`{"link":%q}`, secret), http.Header{"Origin": {from}})
+	}
+	if refused, _ := signIn("https://elsewhere.example"); refused.StatusCode != http.StatusForbidden || origin != "https://claw.example" { //nolint:bodyclose // it is
+		t.Fatalf("the link leads to %s, and another site's sign-in gets %s", origin, refused.Status)
+	}
+	response, body := signIn(origin) //nolint:bodyclose // it is
+	var page struct{ Key string }
+	rig.Must(t, json.Unmarshal([]byte(body), &page))
+	cookie := response.Cookies()[0]
+	if !cookie.HttpOnly || !cookie.Secure || cookie.SameSite != http.SameSiteStrictMode {
+		t.Fatalf("the cookie is %v", cookie)
+	}
+
+	otherPort := fmt.Sprint("http://127.0.0.1:", rig.FreePort(t))
+	for name, c := range map[string]struct {
+		header http.Header
+		want   int
+	}{
+		"its own page":            {http.Header{"Origin": {g.URL}}, http.StatusOK},
+		"behind the proxy":        {http.Header{"Origin": {origin}}, http.StatusOK},
+		"another site":            {http.Header{"Origin": {"https://elsewhere.example"}}, http.StatusForbidden},
+		"another port":            {http.Header{"Origin": {otherPort}}, http.StatusForbidden},
+		"the proxy's other port":  {http.Header{"Origin": {origin + ":8443"}}, http.StatusForbidden},
+		"a sandboxed app":         {http.Header{"Origin": {"null"}}, http.StatusForbidden},
+		"a neighbour, no Origin":  {http.Header{"Sec-Fetch-Site": {"same-site"}}, http.StatusForbidden},
+		"a foreign Host":          {http.Header{"Host": {"rebound.example"}, "Origin": {"http://rebound.example"}}, http.StatusMisdirectedRequest},
+		"the cookie alone":        {http.Header{"Authorization": {""}}, http.StatusUnauthorized},
+		"the cookie as its key":   {http.Header{"Authorization": {"Bearer page_" + cookie.Value}}, http.StatusUnauthorized},
+		"the key alone":           {http.Header{"Cookie": {""}}, http.StatusUnauthorized},
+		"the spent link as token": {http.Header{"Authorization": {"Bearer " + secret}}, http.StatusUnauthorized},
+	} {
+		header := http.Header{"Cookie": {cookie.Name + "=" + cookie.Value}, "Authorization": {"Bearer " + page.Key}}
+		maps.Copy(header, c.header)
+		plain, _ := webRequest(t, "GET", g.URL+"/cli/v1/sessions", "", header)                                                                       //nolint:bodyclose // it is
+		conn, upgrade, _ := websocket.Dial(rig.Context(t), g.URL+"/cli/v1/ws", &websocket.DialOptions{HTTPHeader: header, Host: header.Get("Host")}) //nolint:bodyclose // Dial does
+		if conn != nil {
+			upgrade.StatusCode = http.StatusOK
+			_ = conn.CloseNow()
+		}
+		if plain.StatusCode != c.want || upgrade.StatusCode != c.want {
+			t.Errorf("%s: a request gets %d and a socket %d, want %d", name, plain.StatusCode, upgrade.StatusCode, c.want)
+		}
+	}
+}
+
+func TestThePagesRoutesKeepToEachRank(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	rig.Must(t, os.WriteFile(filepath.Join(g.Workspace(), "private.txt"), []byte("secret"), 0o600))
+	ownersFile := "../" + filepath.Base(g.Workspace()) + "/private.txt"
+	users := []rig.User{{}, g.AddUser("Gus", chat.Guest), g.AddUser("Bob", chat.Member), g.AddUser("Alice", chat.Owner)}
+	for route, want := range map[string][]int{ // for a stranger, a guest, a member and the owner
+		"GET /usage":                        {401, 200, 200, 200},
+		"GET /health":                       {401, 403, 200, 200},
+		"GET /devices":                      {401, 403, 200, 200},
+		"GET /skills":                       {401, 403, 200, 200},
+		"GET /memory":                       {401, 403, 200, 200},
+		"POST /memory":                      {401, 403, 400, 400},
+		"POST /pair":                        {401, 403, 200, 200},
+		"POST /invite":                      {401, 403, 403, 400},
+		"POST /setup/model":                 {401, 403, 403, 400},
+		"POST /setup/telegram":              {401, 403, 403, 400},
+		"GET /workspace?path=private.txt":   {401, 403, 404, 200},
+		"GET /workspace?path=" + ownersFile: {401, 403, 404, 404},
+	} {
+		method, path, _ := strings.Cut(route, " ")
+		for rank, user := range users {
+			if response, body := webRequest(t, method, g.URL+"/cli/v1/web"+path, "{}", http.Header{"Authorization": {"Bearer " + user.Token}}); response.StatusCode != want[rank] { //nolint:bodyclose // it is
+				t.Errorf("%s by a %s: %s %.200s, want %d", route, chat.Rank(rank), response.Status, body, want[rank])
+			}
+		}
+	}
+}
+
+func webGet[T any](t *testing.T, c *client.Client, format string, args ...any) (result T) {
+	t.Helper()
+	rig.Must(t, c.Do(rig.Context(t), http.MethodGet, fmt.Sprintf(format, args...), nil, &result))
+	return result
+}
+
+func TestTranscriptPagesOfAnySizeMakeUpTheWhole(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, free(newModel(t, obedient)))
+	console := g.Console()
+	for _, message := range []string{"a", `call write {"path":"a","content":"1"}`, `call read {"path":"missing"}`, "b", `call read {"path":"a"}`} {
+		console.Ask(message)
+	}
+	read := func(limit int) (lines []string) {
+		for before := ""; before != "0"; {
+			page := webGet[protocol.Transcript](t, g.Owner(), "/sessions/console/messages?limit=%d&before=%s", limit, before)
+			for _, m := range slices.Backward(page.Messages) {
+				lines = slices.Insert(lines, 0, fmt.Sprintf("%s %s %+v", m.Role, m.Text, m.Calls))
+			}
+			before = fmt.Sprint(page.Before)
+		}
+		return lines
+	}
+	whole := read(1000)
+	if rig.Contains(t, strings.Join(whole, "\n"), "Result:Wrote 1 bytes to a Ended:true Failed:false", "Ended:true Failed:true"); len(whole) != 13 {
+		t.Fatalf("the transcript is %q", whole)
+	}
+	for limit := 1; limit <= 17; limit++ {
+		if paged := read(limit); !slices.Equal(paged, whole) {
+			t.Fatalf("pages of %d give %q, want %q", limit, paged, whole)
+		}
+	}
+
+	member := g.AddUser("Bob", chat.Member)
+	rig.Open(t, member.Client, url.Values{"session_id": {"console"}}).Ask("mine")
+	for user, want := range map[*client.Client]string{g.Owner(): "a", member.Client: "mine"} {
+		list := webGet[protocol.Sessions](t, user, "/sessions?q=ECHO").Sessions
+		first := webGet[protocol.Transcript](t, user, "/sessions/console/messages").Messages[0]
+		if len(list) != 1 || list[0].Title != want || list[0].Match != "echo: "+want || first.Text != want {
+			t.Errorf("want only %q, got %+v and %+v", want, list, first)
+		}
+	}
+}
