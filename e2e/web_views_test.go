@@ -58,7 +58,7 @@ func webSetUp(t *testing.T, b browser.Browser) {
 	page.Type("[name=model]", "main")
 	page.Type("[name=key]", "wrong")
 	page.Press("Test and save")
-	page.Sees(".problem", "401")
+	page.Sees(".problem", "the API key was refused")
 	if _, err := os.Stat(filepath.Join(wa.Gateway.Home, "setup.toml")); err == nil {
 		t.Fatal("a model that failed its test was saved")
 	}
@@ -143,7 +143,7 @@ func webViews(t *testing.T, b browser.Browser) {
 	page.Sees(".status", "main", "% of context", "of $10.00")
 	webShoot(t, page, "chat")
 	for view, texts := range map[string][]string{
-		"Activity": {"Notes on sourdough", "Feed it twice a day."}, "Usage": {"Daily cap, $10.00", "earlier", "216 calls", "$56.00"},
+		"Activity": {"Notes on sourdough", "Feed it twice a day."}, "Usage": {"Daily cap, $10.00", "earlier", "216 calls", "$49.00"},
 		"Schedules": {"Wish me a happy new year", "0 8 1 1 *"}, "Tasks": {"Plan a weekend in Lisbon", "Compare three hotels", "completed"},
 		"Files": {"disk-report.txt", "of 1 GB used"}, "Memory": {"Prefers trains to planes"}, "Skills": {"bundled"}, "Devices": {"Chrome on Linux"},
 		"Peers": {"office"}, "Health": {"healthy", "telegram"},

@@ -52,12 +52,12 @@ export async function fileAddress(path) {
   return URL.createObjectURL(await response.blob());
 }
 
-/** @param {File} file @param {Record<string, string>} [query] @returns {Promise<{path: string}>} */
-export async function upload(file, query) {
+/** @param {File} file @returns {Promise<{path: string}>} */
+export async function upload(file) {
   if (file.size > 20 << 20) throw new Error(`${file.name} is larger than 20 MB.`);
   const form = new FormData();
   form.append("file", file);
-  return post(`/files/upload?${new URLSearchParams(query)}`, form);
+  return post("/files/upload", form);
 }
 
 /** crypto.randomUUID is missing over plain HTTP. */

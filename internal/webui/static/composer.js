@@ -64,7 +64,7 @@ export class Composer {
       };
       const state = h("span", { class: "spinner" });
       const node = h("span", { class: "file" }, state, h("span", {}, file.name), iconButton("close", `Remove ${file.name}`, remove));
-      const done = upload(file, { session_id: this.session }).then(({ path }) => {
+      const done = upload(file).then(({ path }) => {
         Object.assign(entry, { path });
         state.replaceWith(icon("files"));
       }, (error) => {
