@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,7 +15,6 @@ import (
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/config"
-	"claw/internal/document"
 	"claw/internal/feature/shell"
 	"claw/internal/model/modeltest"
 	"claw/internal/sandbox"
@@ -82,17 +83,17 @@ func BenchmarkTurnWithSkills(b *testing.B) {
 	}
 }
 
-// BenchmarkPageToMarkdown times the conversion that web_fetch makes.
-func BenchmarkPageToMarkdown(b *testing.B) {
+// BenchmarkWebFetch times a page on loopback, from the command to its Markdown.
+func BenchmarkWebFetch(b *testing.B) {
 	const section = `<h2>Title</h2><p>Some words with <a href="/next">a link</a> and <b>stress</b>.</p><table><tr><td>1<td>2</table>`
-	for _, kib := range []int{500, 5000} {
+	for _, kib := range []int{200, 2000} {
 		b.Run(fmt.Sprint(kib, "_KiB"), func(b *testing.B) {
-			page := []byte(strings.Repeat(section, kib<<10/len(section)))
-			measure(b, 10, func(int) {
-				got, err := document.Text(b.Context(), page, "text/html", "https://example.com/")
-				rig.Must(b, err)
-				rig.Contains(b, got, "[a link](https://example.com/next)")
-			})
+			page := []byte("<html>" + strings.Repeat(section, kib<<10/len(section)))
+			site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(page) }))
+			defer site.Close()
+			g := rig.Start(b, fmt.Sprintf("[web]\nallow = [%q]\n", site.Listener.Addr()))
+			measure(b, 10, func(int) { rig.Contains(b, g.Ask("tool web_fetch url="+site.URL), "[a link]("+site.URL+"/next)") })
+			b.ReportMetric(memory(b, g, "VmHWM"), "peak-MiB")
 		})
 	}
 }

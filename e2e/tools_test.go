@@ -62,6 +62,15 @@ func TestWebFetchChecksEachHopWithAProxyToo(t *testing.T) {
 	}
 }
 
+func TestReadGivesTheWordsOfAPDF(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	invoice, err := os.ReadFile("../internal/document/testdata/invoice.pdf")
+	rig.Must(t, err)
+	putFile(t, g.Workspace()+"/invoice.pdf", string(invoice))
+	rig.Contains(t, g.Ask("tool read path=invoice.pdf offset=3"), "[OK] read: Tea 3.50\nCake 12.00")
+}
+
 func TestSkillThatPipesDecodedTextIntoAShellIsFlaggedAndWithheld(t *testing.T) {
 	t.Parallel()
 	model := newModel(t, obedient)

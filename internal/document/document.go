@@ -1,8 +1,8 @@
 // Package document turns a file or a web page into text that a model can read.
 //
-// A PDF is read by a child process, since a damaged one can make the parser
-// loop, overflow its stack or take all memory. A test that reads one calls
-// ServeHelper first thing in its TestMain.
+// Pages and PDFs are read by a child process, since a small one can make a
+// parser loop, overflow its stack or take all memory. A test that reads one
+// calls ServeHelper first thing in its TestMain.
 package document
 
 import (
@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"mime"
 	"net/http"
-	"net/url"
 	"path"
 	"strings"
 	"unicode/utf8"
@@ -40,7 +39,11 @@ func Text(ctx context.Context, data []byte, contentType, name string) (string, e
 	declared, _, _ := mime.ParseMediaType(contentType)
 	sniffed, _, _ := strings.Cut(http.DetectContentType(data), ";")
 	if sniffed == "application/pdf" || declared == "application/pdf" && bytes.Contains(data[:min(len(data), 1024)], []byte("%PDF-")) {
-		return readPDF(ctx, data)
+		words, err := parse(ctx, "PDF", bytes.NewReader(data), "")
+		if words == "" && err == nil {
+			err = errors.New("the PDF holds no text; it may be a scan")
+		}
+		return words, err
 	}
 	content := decode(data, contentType)
 	// The sniffer takes any text that starts with "BM" for a picture, so the text itself decides.
@@ -53,11 +56,7 @@ func Text(ctx context.Context, data []byte, contentType, name string) (string, e
 	if len(content) > maxHTML {
 		return "", fmt.Errorf("the page is larger than %d MB", maxHTML>>20)
 	}
-	base, err := url.Parse(name)
-	if err != nil || !base.IsAbs() {
-		base = nil
-	}
-	return markdown(content, base)
+	return parse(ctx, "page", strings.NewReader(content), name)
 }
 
 func isHTML(declared, sniffed, name string) bool {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"html"
+	"os"
 	"strings"
 	"testing"
 
@@ -90,6 +91,25 @@ func TestPDFGetsItsSpacesAndLinesFromPositions(t *testing.T) {
 	got, err := document.Text(t.Context(), page(`BT /F 10 Tf 50 700 Td [(Hel) 20 (lo) -300 (caf\351)] TJ 0 -12 Td (a) Tj 5 0 Td (b) Tj 90 0 Td (c) Tj ET`), "", "")
 	if want := "Hello café\nab c"; got != want {
 		t.Fatalf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestPDFPrintedByABrowser(t *testing.T) {
+	data, _ := os.ReadFile("testdata/invoice.pdf")
+	got, err := document.Text(t.Context(), data, "", "")
+	if want := "Invoice 2027\nThe quick brown fox, café office naïve. Привет мир\nTea 3.50\nCake 12.00"; got != want {
+		t.Fatalf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestPageThatMultipliesItsElementsCostsOnlyAnError(t *testing.T) {
+	var page strings.Builder
+	for i := range 400 {
+		fmt.Fprintf(&page, "<p><b id=%d>", i) // never closed, so each later paragraph gets all of them again
+	}
+	_, err := document.Text(t.Context(), []byte(page.String()+strings.Repeat("<p>x", 50_000)), "text/html", "")
+	if err == nil || !strings.HasPrefix(err.Error(), "the page ") {
+		t.Fatalf("got %v", err)
 	}
 }
 

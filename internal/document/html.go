@@ -1,7 +1,7 @@
 package document
 
 import (
-	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strconv"
@@ -10,15 +10,17 @@ import (
 
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
-
-	"claw/internal/text"
 )
 
-// markdown renders what a reader came for: a page's main part, without menus, scripts and hidden text.
-func markdown(source string, base *url.URL) (string, error) {
-	page, err := html.Parse(strings.NewReader(source))
+// writeMarkdown renders what a reader came for: a page's main part, without menus, scripts and hidden text.
+func writeMarkdown(out io.Writer, source io.Reader, address string) error {
+	page, err := html.Parse(source)
 	if err != nil {
-		return "", fmt.Errorf("the page cannot be read: %w", err)
+		return err
+	}
+	base, err := url.Parse(address)
+	if err != nil || !base.IsAbs() {
+		base = nil
 	}
 	var title string
 	var main *html.Node
@@ -45,7 +47,8 @@ func markdown(source string, base *url.URL) (string, error) {
 	if title != "" && !strings.HasPrefix(body, "# ") {
 		body = "# " + title + "\n\n" + body
 	}
-	return text.Clean(strings.TrimSpace(body)), nil
+	_, err = io.WriteString(out, body)
+	return err
 }
 
 func attribute(n *html.Node, name string) string {
@@ -99,9 +102,6 @@ type writer struct {
 const maxIndent = 40
 
 func (w *writer) put(s string) {
-	if len(w.out) > MaxSize {
-		return
-	}
 	switch {
 	case len(w.out) == 0:
 		w.out = append(w.out, w.indent...)
@@ -150,7 +150,7 @@ func (w *writer) between(opening string, n *html.Node, closing string) {
 	w.marks += opening
 	if w.children(n); len(w.out) == before {
 		w.marks = marks
-	} else if len(w.out) <= MaxSize {
+	} else {
 		w.out = append(w.out, closing...)
 	}
 }

@@ -2,75 +2,12 @@ package document
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"runtime"
-	"runtime/debug"
-	"strings"
-	"time"
 
 	"github.com/ledongthuc/pdf"
-
-	"claw/internal/process"
-	"claw/internal/text"
 )
-
-const (
-	pdfJob    = "pdf"
-	pdfTime   = time.Minute
-	pdfMemory = 512 << 20
-)
-
-func readPDF(ctx context.Context, data []byte) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, pdfTime, errors.New("the PDF takes more than a minute to read"))
-	defer cancel()
-	cmd, err := process.Helper(pdfJob)
-	if err != nil {
-		return "", err
-	}
-	words, problem := &process.Output{Limit: MaxSize}, &process.Output{Limit: 400}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(data), words, problem
-	switch err := process.Run(ctx, cmd); {
-	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
-	case cmd.ProcessState.ExitCode() == process.HelperFailed:
-		return "", errors.New("the PDF cannot be read: " + text.Line(problem.String(), 200))
-	case err != nil:
-		return "", fmt.Errorf("the PDF cannot be read: its reader failed (%w)", err)
-	}
-	if content := strings.TrimSpace(words.String()); content != "" {
-		return content, nil
-	}
-	return "", errors.New("the PDF holds no text; it may be a scan")
-}
-
-// ServeHelper reads a PDF and exits, if this process was started for that.
-func ServeHelper() {
-	process.Serve(pdfJob, func([]string) error {
-		out := os.Stdout
-		os.Stdout = nil // the parser prints remarks
-		debug.SetMaxStack(16 << 20)
-		debug.SetMemoryLimit(pdfMemory / 2)
-		go watchMemory()
-		data, err := io.ReadAll(os.Stdin)
-		if err != nil {
-			return err
-		}
-		return writePages(out, data)
-	})
-}
-
-func watchMemory() {
-	var memory runtime.MemStats
-	for range time.Tick(20 * time.Millisecond) {
-		if runtime.ReadMemStats(&memory); memory.HeapAlloc > pdfMemory {
-			process.Fail(fmt.Errorf("it needs more than %d MB of memory", pdfMemory>>20))
-		}
-	}
-}
 
 // attempt turns the parser's way of reporting damage into an error.
 func attempt(parse func() error) (err error) {

@@ -14,7 +14,13 @@ import (
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/config"
+	"claw/internal/document"
 )
+
+func TestMain(m *testing.M) {
+	document.ServeHelper()
+	m.Run()
+}
 
 func run(t *testing.T, cfg config.Web, tool, args string) string {
 	registry, call := action.NewRegistry(nil), &action.Call{User: chat.User{Rank: chat.Member}}
