@@ -1,0 +1,12 @@
+package memory
+
+import (
+	"testing"
+
+	"claw/internal/document"
+)
+
+func TestMain(m *testing.M) {
+	document.ServeHelper()
+	m.Run()
+}
