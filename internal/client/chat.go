@@ -30,6 +30,8 @@ var ErrEnded = errors.New("the chat has ended")
 type Chat struct {
 	// SessionID is the session that the gateway picked.
 	SessionID string
+	// OnDrop, if set, is called by Next before it tries to get a lost connection back.
+	OnDrop func()
 
 	client *Client
 	query  url.Values
@@ -173,6 +175,9 @@ func (ch *Chat) note(frame *protocol.Frame) bool {
 // reconnect gets a new connection, on which every answer starts from its beginning.
 func (ch *Chat) reconnect(ctx context.Context) error {
 	_ = ch.conn.CloseNow()
+	if ch.OnDrop != nil {
+		ch.OnDrop()
+	}
 	for _, typewriter := range ch.typed {
 		typewriter.Type(chat.Event{Kind: chat.Rewound})
 	}

@@ -16,9 +16,10 @@ import (
 const maxAddress = 1000
 
 // layOut turns Markdown into a page. Markdown that would show nothing, such as a lone "#", is taken as text.
-func layOut(markdown string) page {
+// Columns is the width of a terminal, or 0 for a chat.
+func layOut(markdown string, columns int) page {
 	if !isProse(markdown) {
-		w := writer{source: []byte(strings.ReplaceAll(markdown, "\r\n", "\n")), text: make([]byte, 0, len(markdown))}
+		w := writer{source: []byte(strings.ReplaceAll(markdown, "\r\n", "\n")), text: make([]byte, 0, len(markdown)), columns: columns}
 		w.blocks(markdownParser().Parse(text.NewReader(w.source)), "\n\n")
 		if len(bytes.TrimSpace(w.text)) > 0 {
 			return page{string(w.text), w.spans}
@@ -35,6 +36,8 @@ type writer struct {
 	inside [kinds]bool
 	indent string // begins each line, within lists and inner quotes
 	inCell bool
+
+	columns int // of a terminal, which shows every address and has room for wider grids
 }
 
 func (w *writer) write(s string) { w.text = append(w.text, s...) }
@@ -185,7 +188,7 @@ func (w *writer) link(n ast.Node, destination []byte) {
 	address, start := string(unescape(destination)), len(w.text)
 	scheme, _, _ := strings.Cut(address, ":")
 	opens := slices.Contains([]string{"http", "https", "mailto"}, scheme) && len(escapeHTML(address)) <= maxAddress && !strings.ContainsAny(address, "\" \n")
-	if opens && !w.inside[Link] {
+	if opens && !w.inside[Link] && w.columns == 0 {
 		i := len(w.spans)
 		w.styled(Link, address, func() { w.inlines(n) })
 		if string(w.text[start:]) == address {

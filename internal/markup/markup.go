@@ -81,14 +81,14 @@ func escapeHTML(s string) string {
 }
 
 // Render turns Markdown into the style's markup.
-func (s Style) Render(markdown string) string { return s.mark(layOut(markdown)) }
+func (s Style) Render(markdown string) string { return s.mark(layOut(markdown, 0)) }
 
 // A Part is one message's worth of text, in a style's markup and without it.
 type Part struct{ Text, Plain string }
 
 // Split renders Markdown in parts, each valid on its own, not blank, and at
 // most limit UTF-16 units long both with its markup and without.
-func (s Style) Split(markdown string, limit int) []Part { return s.split(layOut(markdown), limit) }
+func (s Style) Split(markdown string, limit int) []Part { return s.split(layOut(markdown, 0), limit) }
 
 // SplitText cuts text that is not Markdown in the same way.
 func SplitText(text string, limit int) []Part { return Plain().split(page{text: text}, limit) }

@@ -105,7 +105,7 @@ func (w *writer) table(t *table) {
 	for row := t.FirstChild(); row != nil; row = row.NextSibling() {
 		var pages []page
 		for cell := row.FirstChild(); cell != nil; cell = cell.NextSibling() {
-			inner := writer{source: w.source, inCell: true}
+			inner := writer{source: w.source, inCell: true, columns: w.columns}
 			inner.inside[Bold] = row == t.FirstChild()
 			inner.inlines(cell)
 			column := len(pages)
@@ -123,9 +123,12 @@ func (w *writer) table(t *table) {
 	for _, n := range widths {
 		total += n + len(gutter)
 	}
-	if fitsGrid && total <= maxGridWidth {
+	switch {
+	case fitsGrid && w.columns == 0 && total <= maxGridWidth:
 		w.styled(Block, "", func() { w.grid(rows, widths, t.rightAligned) })
-	} else {
+	case fitsGrid && total+len(w.indent) <= w.columns:
+		w.grid(rows, widths, t.rightAligned)
+	default:
 		w.records(rows)
 	}
 }
