@@ -74,7 +74,10 @@ func webLinkSignsInOnce(t *testing.T, b browser.Browser) {
 	page.Say("hello")
 	webShows(t, page, "hello", "echo: hello")
 	rig.Lacks(t, browser.Eval[string](page, `location.href + document.cookie`), "claw_")
-	rig.Contains(t, g.Ask("devices"), "Chrome on Linux")
+	page.Beside(webLink(g)).Usable()
+	if devices := g.Ask("devices"); strings.Count(devices, "Chrome on Linux") != 1 {
+		t.Fatalf("one browser, signed in twice: %s", devices)
+	}
 
 	b.Open(t, link.FindString(g.Log.String())).Sees(".signin", "That link has been used")
 	page.Press("Sign out")

@@ -118,7 +118,7 @@ func excerpt(said string, words []string) string {
 }
 
 func (s sessions) status(w http.ResponseWriter, r *http.Request, caller Caller) error {
-	state, err := s.agent.Status(r.Context(), &action.Call{User: caller.User, Conversation: s.address(caller, r.PathValue("id")).String(), Space: caller.ID})
+	state, err := s.agent.Status(r.Context(), &action.Call{User: caller.User, Conversation: s.address(caller, Param(r, "id")).String(), Space: caller.ID})
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (s sessions) transcript(w http.ResponseWriter, r *http.Request, caller Call
 	if err != nil {
 		return err
 	}
-	ctx, at := r.Context(), s.address(caller, r.PathValue("id"))
+	ctx, at := r.Context(), s.address(caller, Param(r, "id"))
 	entries, err := s.agent.Transcript(ctx, at.String(), int64(before), limit+2)
 	if err != nil {
 		return err

@@ -93,9 +93,9 @@ func (a *App) setUpTelegram(w http.ResponseWriter, r *http.Request, _ api.Caller
 	if err != nil {
 		return err
 	}
-	if err := config.Save(a.Config.Home, map[string]any{
-		"channels.telegram.bot_token": settings.BotToken, "channels.active": append(slices.Clone(a.Config.Channels.Active), telegram.Name),
-	}); err != nil {
+	if err := config.Save(a.Config.Home, map[string]any{"channels.telegram.bot_token": settings.BotToken}); err != nil {
+		return err
+	} else if err := config.Activate(a.Config.Home, telegram.Name); err != nil {
 		return err
 	}
 	if saved, err := config.Load(a.Config.Home); err != nil {

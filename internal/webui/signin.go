@@ -60,7 +60,7 @@ func (s *Site) signIn(w http.ResponseWriter, r *http.Request) (err error) {
 		address, _, _ := net.SplitHostPort(r.RemoteAddr)
 		err = s.Redeem(r.Context(), proof.Code, address, device, signIn)
 	} else {
-		err = s.spendLink(r.Context(), proof.Link, device, signIn)
+		err = s.spendLink(r, proof.Link, device, signIn)
 	}
 	if err != nil {
 		return err
@@ -68,8 +68,9 @@ func (s *Site) signIn(w http.ResponseWriter, r *http.Request) (err error) {
 	return api.Respond(w, map[string]string{"key": key})
 }
 
-func (s *Site) spendLink(ctx context.Context, secret string, device access.Device, signIn func(*store.Tx, access.Device) error) error {
-	g := s.Server.Gateway
+func (s *Site) spendLink(r *http.Request, secret string, device access.Device, signIn func(*store.Tx, access.Device) error) error {
+	ctx, g := r.Context(), s.Server.Gateway
+	already, _ := s.Server.Authenticate(r) // most are not signed in
 	token, err := g.Directory.Authenticate(ctx, linkToken, secret)
 	if err == nil {
 		id, now := uuid.NewString(), time.Now()
@@ -78,7 +79,9 @@ func (s *Site) spendLink(ctx context.Context, secret string, device access.Devic
 			if spent, err := tx.Change(`DELETE FROM tokens WHERE hash = $1`, access.Hash(secret)); spent == 0 {
 				return cmp.Or(err, access.ErrBadToken)
 			}
-			if err := g.Directory.AddDevice(tx, device); err != nil {
+			if already.ID == token.UserID && already.Token.DeviceID != "" { // it stays the device that it is
+				device.ID = already.Token.DeviceID
+			} else if err := g.Directory.AddDevice(tx, device); err != nil {
 				return err
 			}
 			return signIn(tx, device)

@@ -13,6 +13,7 @@ export function chat({ me, signal, sidebar, aside }, id) {
   /** How far the view's lower edge is from the end. Near 0, it follows what is added. */
   let fromEnd = 0;
   let loading = false;
+  let usable = false;
   const older = h("button", { type: "button", class: "older", hidden: true, onclick: () => loadOlder() }, "Show earlier messages");
   const welcome = h("div", { class: "welcome", hidden: true }, h("img", { src: "static/icon.svg", alt: "" }), h("h2", {}, "What can I do for you?"),
     h("p", {}, "Ask anything, drop a file here, or type / to see the commands."));
@@ -26,7 +27,7 @@ export function chat({ me, signal, sidebar, aside }, id) {
     fill(aside, status.model && [
       h("span", { class: "wide" }, status.model),
       h("span", { class: "wide", title: `${status.tokens} of ${status.context_tokens} tokens` }, `${Math.round((100 * status.tokens) / status.context_tokens)}% of context`),
-      h("a", { href: "#/usage", title: "Spent today" }, `${dollars(status.spent_usd)} of ${dollars(status.cap_usd)}`),
+      h("a", { href: "#/usage", title: "Spent today" }, dollars(status.spent_usd), h("span", { class: "wide" }, ` of ${dollars(status.cap_usd)}`)),
     ]);
   });
   const answered = () => Promise.all([showStatus(), sidebar.refresh()]).catch(() => {}); // the conversation shows a lost connection
@@ -34,14 +35,13 @@ export function chat({ me, signal, sidebar, aside }, id) {
   const conversation = new Conversation(id, signal, {
     answered,
     drawn() {
-      const first = conversation.loaded && !view.classList.contains("ready");
-      view.classList.toggle("ready", conversation.loaded);
       older.hidden = conversation.before === 0;
       welcome.hidden = !conversation.loaded || conversation.list.firstChild !== null;
       offline.hidden = !conversation.offline;
       composer.stop.hidden = !conversation.busy;
       follow();
-      if (!first) return;
+      if (usable || !conversation.loaded) return;
+      usable = true;
       performance.mark("usable");
       showStatus().catch(() => {});
     },

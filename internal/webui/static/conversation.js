@@ -213,7 +213,7 @@ export class Conversation {
       answer.streamed = content;
     } else if (stage === "began") {
       turn.began = true;
-      if (!turn.asked) this.#read();
+      if (!turn.asked || this.#reading) this.#read(); // a reading under way may be older than the message
     } else if (stage === "tool_began") {
       answer.begin({ call_id, tool, args: detail });
     } else if (stage) {
@@ -252,7 +252,8 @@ export class Conversation {
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
     const ended = [...this.#logged, ...this.#passing].sort((a, b) => a.at - b.at).map((item) => item.node);
-    fill(this.list, ended, [...this.#turns.values()].flatMap(({ asked, answer }, i) => (asked ? [asked, (i === 0 || answer.text !== "") && answer.draw(true)] : [])));
+    const waiting = [...this.#turns.values()].filter((turn) => turn.asked);
+    fill(this.list, ended, waiting.flatMap(({ asked, answer, began }, i) => [asked, (i === 0 || began) && answer.draw(true)]));
     this.on.drawn();
   }
 }

@@ -50,7 +50,7 @@ function start() {
       if (matchMedia("not (pointer: coarse)").matches) document.getElementById("message")?.focus();
       return;
     }
-    const page = h("div", { class: `page ${view}`, tabindex: -1, "aria-busy": "true" });
+    const page = h("div", { class: "page", tabindex: -1, "aria-busy": "true" });
     fill(content, page);
     page.focus();
     try {

@@ -23,7 +23,7 @@ export default async function agents({ signal }) {
         badge(status.lifecycleState, status.ready ? "good" : "bad"), status.localPeerId && copyButton(() => status.localPeerId))], ""),
       h("h2", {}, "Peers"),
       rows(peers.map(({ peerId, alias, state, connected, relayed, lastSeen }) =>
-        row({ title: alias ?? peerId, facts: [alias && peerId, relayed && "relayed", lastSeen && when(lastSeen, "seen")] }, badge(state, connected ? "good" : ""))),
+        row({ title: alias ?? peerId, facts: [alias && peerId, relayed && "relayed", lastSeen && when(lastSeen, "seen")] }, badge(state.replace(/-configured$/, "").replaceAll("-", ", "), connected ? "good" : ""))),
       "No peers. Exchange the output of /a2a pair, then use /a2a trust."),
       h("h2", {}, "Tasks"),
       rows(tasks.map(({ taskId, alias, state, direction, lastError, updatedAt }) =>

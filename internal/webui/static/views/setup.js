@@ -37,24 +37,28 @@ function modelStep(current) {
   const url = field("Address", "url", { type: "url", placeholder: "The provider's usual one" });
   const model = field("Model", "model");
   const provider = choice("Provider", "api", [
-    ["", "Tell from my key"], ["anthropic", "Anthropic"], ["openai-responses", "OpenAI"], ["gemini", "Gemini"],
+    ["", "Detect from the key"], ["anthropic", "Anthropic"], ["openai-responses", "OpenAI"], ["gemini", "Gemini"],
     ["ollama", "Ollama"], ["openai", "Another that is OpenAI-compatible"],
   ], fit);
   function fit() {
     const api = provider.querySelector("select")?.value;
     [key.hidden, url.hidden] = [api === "ollama", api === ""];
-    model.querySelector("input")?.setAttribute("placeholder", api ? "Its id at the provider" : "A good default");
+    model.querySelector("input")?.setAttribute("placeholder", api ? "Its id at the provider" : "Optional");
   }
   fit();
   const settings = form(async (values) => {
     const saved = await post("/web/setup/model", { ...values, key: key.hidden ? "" : values.key });
     fill(state, badge(saved.model, "good"));
-    fill(body, lead("The model answered, and is now in use. ", h("a", { href: "#/new" }, "Start chatting"), "."), settings);
+    fill(body, lead("The model answered, and is now in use. ", h("a", { href: "#/new" }, "Start chatting"), "."), change);
     settings.reset();
     fit();
   }, provider, key, url, model, submit("Test and save"));
+  const open = () => fill(body, lead("Paste a key of Anthropic, OpenAI, Gemini or OpenRouter, or choose another provider."), settings);
+  /** @type {HTMLElement} */
+  const change = h("button", { onclick: open }, "Use another model");
   fill(state, current ? badge(current, "good") : badge("needed", "busy"));
-  fill(body, lead("Paste a key of Anthropic, OpenAI, Gemini or OpenRouter, or choose another provider."), settings);
+  if (current) fill(body, change);
+  else open();
   return node;
 }
 

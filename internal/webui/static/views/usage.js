@@ -49,6 +49,6 @@ export default async function usage() {
     h("h2", {}, "By model and purpose"),
     rows(kinds.map((lines) => {
       const calls = lines.reduce((sum, line) => sum + line.calls, 0);
-      return row({ title: lines[0].model, facts: [lines[0].purpose, `${calls.toLocaleString()} ${calls === 1 ? "call" : "calls"}`] }, h("b", { class: "sum" }, dollars(total(lines))));
+      return row({ title: lines[0].model, facts: [lines[0].purpose.replaceAll("_", " "), `${calls.toLocaleString()} ${calls === 1 ? "call" : "calls"}`] }, h("b", { class: "sum" }, dollars(total(lines))));
     }), "No model has been called yet."));
 }
