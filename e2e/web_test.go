@@ -74,7 +74,8 @@ func webLinkSignsInOnce(t *testing.T, b browser.Browser) {
 	page.Say("hello")
 	webShows(t, page, "hello", "echo: hello")
 	rig.Lacks(t, browser.Eval[string](page, `location.href + document.cookie`), "claw_")
-	page.Beside(webLink(g)).Usable()
+	second := page.Beside(webLink(g))
+	second.Usable()
 	if devices := g.Ask("devices"); strings.Count(devices, "Chrome on Linux") != 1 {
 		t.Fatalf("one browser, signed in twice: %s", devices)
 	}
@@ -82,6 +83,7 @@ func webLinkSignsInOnce(t *testing.T, b browser.Browser) {
 	b.Open(t, link.FindString(g.Log.String())).Sees(".signin", "That link has been used")
 	page.Press("Sign out")
 	page.Sees(".signin", "Sign in to Claw")
+	second.Sees(".signin", "Sign in to Claw")
 	rig.Lacks(t, g.Ask("devices"), "Chrome")
 
 	g.Stop()

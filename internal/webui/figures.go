@@ -31,7 +31,7 @@ func (s *Site) usage(w http.ResponseWriter, r *http.Request, caller api.Caller) 
 	}
 	budgets := []budget{
 		{"Today", account.Spent.Dollars(), account.Allowance.Dollars()},
-		{"Background work", account.BackgroundSpent.Dollars(), account.BackgroundAllowance.Dollars()},
+		{"Background", account.BackgroundSpent.Dollars(), account.BackgroundAllowance.Dollars()},
 	}
 	if caller.Rank == chat.Owner {
 		budgets = append(budgets, budget{"Whole gateway", account.GatewaySpent.Dollars(), account.GatewayAllowance.Dollars()})

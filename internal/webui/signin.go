@@ -79,8 +79,8 @@ func (s *Site) spendLink(r *http.Request, secret string, device access.Device, s
 			if spent, err := tx.Change(`DELETE FROM tokens WHERE hash = $1`, access.Hash(secret)); spent == 0 {
 				return cmp.Or(err, access.ErrBadToken)
 			}
-			if already.ID == token.UserID && already.Token.DeviceID != "" { // it stays the device that it is
-				device.ID = already.Token.DeviceID
+			if already.ID == token.UserID { // it stays the device that it is, and needs no new key
+				return nil
 			} else if err := g.Directory.AddDevice(tx, device); err != nil {
 				return err
 			}

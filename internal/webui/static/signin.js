@@ -7,6 +7,7 @@ export async function signIn() {
   /** @param {{link: string} | {code: string}} proof */
   const attempt = (proof) =>
     post("/web/sign-in", proof).then(({ key }) => {
+      if (!key) return; // it was signed in already
       localStorage.clear(); // it may be someone else's
       sessionStorage.clear();
       keepKey(key);
