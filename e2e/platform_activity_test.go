@@ -11,6 +11,7 @@ import (
 	"claw/e2e/rig"
 	"claw/internal/chat"
 	"claw/internal/protocol"
+	"claw/internal/store/storetest"
 )
 
 type feedPage struct {
@@ -101,4 +102,22 @@ func TestAStalledWatcherDelaysNobodyAndNothingIsMissed(t *testing.T) {
 		}
 	}
 	rig.Must(t, <-published)
+}
+
+func TestActivityAndLoginsCrossGateways(t *testing.T) {
+	t.Parallel()
+	database := storetest.PostgresURL(t)
+	a, b := rig.NewOn(t, database, "").Start(), rig.NewOn(t, database, "").Start()
+	far := farTerminal(t, a)
+	login := far.start("login")
+	code := shortCodeIn(login.until("Waiting"))
+	b.Ask("/login " + code)
+	b.Ask("/login " + code + " confirm")
+	login.until("Login successful")
+	login.exits(0)
+
+	watch := far.start("activity", "watch")
+	watch.until("replay_done")
+	b.Ask("tool activity action=publish title=Elsewhere")
+	watch.until("Elsewhere")
 }

@@ -80,7 +80,7 @@ func (w *writer) write(ctx context.Context, cfg *config.Config) (err error) {
 	w.seen[sqliteName] = true
 	for _, dir := range roots(cfg) {
 		if err == nil {
-			err = w.addTree(ctx, dir)
+			err = w.addRoot(ctx, dir)
 		}
 	}
 	return errors.Join(err, w.zip.SetComment(comment), w.zip.Close())
@@ -108,27 +108,33 @@ func (w *writer) add(header *zip.FileHeader, content io.Reader) error {
 	return err
 }
 
-func (w *writer) addTree(ctx context.Context, dir string) error {
-	root, err := os.OpenRoot(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+func (w *writer) addRoot(ctx context.Context, dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if name := entry.Name(); err == nil && !passing(name) && !w.seen[name] {
+			w.seen[name] = true
+			err = unlessGone(w.addTree(ctx, filepath.Join(dir, name)))
+		}
+	}
+	return unlessGone(err)
+}
+
+// addTree follows a link only at the top, where it is the owner's: to another disk, or to their dotfiles.
+func (w *writer) addTree(ctx context.Context, top string) error {
+	target, err := filepath.EvalSymlinks(top)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(filepath.Dir(target))
+	if err != nil {
 		return err
 	}
 	defer root.Close()
-	return fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == "." {
-			return unlessGone(err)
+	return filepath.WalkDir(target, func(file string, _ fs.DirEntry, err error) error {
+		if below := strings.TrimPrefix(file, target); err == nil {
+			err = w.addEntry(ctx, root, filepath.Base(target)+below, filepath.Base(top)+filepath.ToSlash(below))
 		}
-		if !strings.Contains(name, "/") {
-			skip := passing(name) || w.seen[name]
-			if w.seen[name] = true; skip && entry.IsDir() {
-				return fs.SkipDir
-			} else if skip {
-				return nil
-			}
-		}
-		return errors.Join(context.Cause(ctx), unlessGone(w.addEntry(ctx, root, name)))
+		return errors.Join(context.Cause(ctx), unlessGone(err))
 	})
 }
 
@@ -140,8 +146,8 @@ func unlessGone(err error) error {
 	return err
 }
 
-func (w *writer) addEntry(ctx context.Context, root *os.Root, name string) error {
-	info, err := root.Lstat(name)
+func (w *writer) addEntry(ctx context.Context, root *os.Root, local, name string) error {
+	info, err := root.Lstat(local)
 	if err != nil {
 		return err
 	}
@@ -153,7 +159,7 @@ func (w *writer) addEntry(ctx context.Context, root *os.Root, name string) error
 		header.Name += "/"
 		return w.add(header, strings.NewReader(""))
 	case info.Mode()&fs.ModeSymlink != 0:
-		target, err := root.Readlink(name)
+		target, err := root.Readlink(local)
 		if err != nil {
 			return err
 		}
@@ -161,12 +167,12 @@ func (w *writer) addEntry(ctx context.Context, root *os.Root, name string) error
 	case !info.Mode().IsRegular(), own && strings.HasPrefix(path.Ext(name), ".db-"): // a snapshot needs no -wal or -shm
 		return nil
 	case own && path.Ext(name) == ".db": // a companion's
-		return w.addSnapshot(name, store.SnapshotSQLite(ctx, filepath.Join(root.Name(), name), w.snapshot))
+		return w.addSnapshot(name, store.SnapshotSQLite(ctx, filepath.Join(root.Name(), local), w.snapshot))
 	}
-	file, err := root.Open(name)
+	file, err := root.Open(local)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return w.add(header, file)
+	return w.add(header, io.LimitReader(file, info.Size())) // it may be growing, or be this very archive
 }

@@ -114,7 +114,7 @@ func (c modelSet) Run(e *env) error {
 }
 
 type usersCommand struct {
-	List   usersList   `cmd:"" default:"1" help:"List everyone."`
+	List   usersList   `cmd:"" default:"withargs" help:"List everyone."`
 	Invite usersInvite `cmd:"" help:"Make a pairing code for a new member."`
 	Plan   usersPlan   `cmd:"" help:"Put a user on a plan."`
 	Grant  usersGrant  `cmd:"" help:"Give a user credits beyond their daily allowance."`
@@ -128,7 +128,9 @@ type someone struct {
 func (s someone) path() string { return "/users/" + url.PathEscape(s.User) }
 
 type (
-	usersList   struct{}
+	usersList struct {
+		Page int `query:"page" placeholder:"N" help:"From 1; a page has 100 users."`
+	}
 	usersInvite struct {
 		Name []string `arg:"" help:"What to call them."`
 	}
@@ -146,7 +148,7 @@ type (
 	}
 )
 
-func (usersList) Run(e *env) error { return e.show(http.MethodGet, "/users", nil) }
+func (c usersList) Run(e *env) error { return e.show(http.MethodGet, withQuery("/users", c), nil) }
 
 func (c usersInvite) Run(e *env) error {
 	return e.show(http.MethodPost, "/users/invite", map[string]string{"name": strings.Join(c.Name, " ")})

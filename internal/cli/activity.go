@@ -51,14 +51,14 @@ func (c activityByRole) Run(e *env) error {
 	return e.showFeed(withQuery("/by-role/"+url.PathEscape(c.RoleID), c))
 }
 
-// showFeed prints a part of the feed: what is published of it, for someone who has no credentials.
+// showFeed prints a part of the feed: what is published of it, for someone who is not signed in.
 func (e *env) showFeed(path string) error {
 	gateway, err := client.New(e.home)
 	if err != nil {
 		return report(nil, err)
 	}
 	var answer json.RawMessage
-	if err = gateway.Do(e.ctx, http.MethodGet, "/activities"+path, nil, &answer); errors.Is(err, client.ErrNotAuthenticated) {
+	if err = gateway.Do(e.ctx, http.MethodGet, "/activities"+path, nil, &answer); client.Status(err) == http.StatusUnauthorized {
 		err = gateway.DoOpen(e.ctx, http.MethodGet, "/activities"+path, nil, &answer)
 	}
 	return report(answer, err)
@@ -99,11 +99,11 @@ func (c activityWatch) Run(e *env) error {
 		}
 	}
 	if e.ctx.Err() != nil {
-		return emit(map[string]any{"event": "closed", "code": websocket.StatusNormalClosure})
+		return emitKind("event", "closed", facts{"code": websocket.StatusNormalClosure})
 	}
 	closed, ok := errors.AsType[websocket.CloseError](err)
 	if !ok {
 		closed = websocket.CloseError{Code: websocket.StatusAbnormalClosure, Reason: "the connection was lost"}
 	}
-	return cmp.Or(emit(map[string]any{"event": "closed", "code": closed.Code, "reason": closed.Reason}), error(exitCode(1)))
+	return cmp.Or(emitKind("event", "closed", facts{"code": closed.Code, "reason": closed.Reason}), error(exitCode(1)))
 }

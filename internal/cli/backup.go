@@ -46,7 +46,7 @@ func (c backupCommand) write(e *env) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return map[string]any{"path": path, "size": info.Size()}, nil
+	return facts{"path": path, "size": info.Size()}, nil
 }
 
 type restoreCommand struct {
@@ -55,7 +55,7 @@ type restoreCommand struct {
 
 func (c restoreCommand) Run(e *env) error {
 	replaced, err := c.restore(e)
-	return report(map[string]any{"restored": true, "replaced_data": replaced}, err)
+	return report(facts{"restored": true, "replaced_data": replaced}, err)
 }
 
 func (c restoreCommand) restore(e *env) (replaced string, err error) {

@@ -1,5 +1,10 @@
 package cli
 
+import (
+	"reflect"
+	"strings"
+)
+
 type clientCommands struct {
 	Connect  connectCommand  `cmd:"" group:"Messaging" help:"Keep a chat open: JSON lines in, events out (also claw --connect)."`
 	Sessions sessionsCommand `cmd:"" group:"Messaging" help:"List the sessions that this computer has used."`
@@ -31,20 +36,18 @@ type clientCommands struct {
 }
 
 // grammar returns what to parse a command line with, and the line without its aliases.
-// The two commands whose start time counts do not pay for reading all the others' declarations.
+// A line that names a command gets that one alone, since reading all their declarations takes 2 ms.
 func grammar(args []string) (any, []string) {
-	switch {
-	case len(args) == 0:
-	case args[0] == "--connect":
-		args = append([]string{"connect"}, args[1:]...)
-	case args[0] == "send":
-		return new(struct {
-			Send sendCommand `cmd:""`
-		}), args
-	case args[0] == "serve":
-		return new(struct {
-			Serve serveCommand `cmd:""`
-		}), args
+	name := "chat"
+	if len(args) > 0 {
+		if args[0] == "--connect" {
+			args = append([]string{"connect"}, args[1:]...)
+		}
+		name = args[0]
 	}
-	return new(commands), args
+	field, ok := reflect.TypeFor[commands]().FieldByNameFunc(func(field string) bool { return strings.ToLower(field) == name })
+	if !ok || field.Anonymous {
+		return new(commands), args
+	}
+	return reflect.New(reflect.StructOf([]reflect.StructField{{Name: field.Name, Type: field.Type, Tag: field.Tag}})).Interface(), args
 }

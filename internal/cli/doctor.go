@@ -30,8 +30,6 @@ const (
 
 type doctorCommand struct{}
 
-type facts = map[string]any
-
 type doctor struct {
 	ctx     context.Context
 	gateway *client.Client
@@ -52,7 +50,7 @@ func (doctorCommand) Run(e *env) (err error) {
 	for _, check := range checkHome(e.ctx, e.home) {
 		_ = emit(check) // the summary reports a broken stdout
 	}
-	if err := emit(facts{"check": "summary", "ok": d.exit == 0, "exit_code": d.exit}); err != nil {
+	if err := emitKind("check", "summary", facts{"ok": d.exit == 0, "exit_code": d.exit}); err != nil {
 		return err
 	}
 	return d.exit
@@ -60,10 +58,10 @@ func (doctorCommand) Run(e *env) (err error) {
 
 // note prints a check, which has failed if there is an error.
 func (d *doctor) note(check string, exit exitCode, err error, line facts) {
-	if line["check"], line["ok"] = check, err == nil; err != nil {
+	if line["ok"] = err == nil; err != nil {
 		line["message"], d.exit = err.Error(), exit
 	}
-	_ = emit(line) // the summary reports a broken stdout
+	_ = emitKind("check", check, line) // the summary reports a broken stdout
 }
 
 // step bounds one check on the network.

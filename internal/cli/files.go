@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -61,7 +62,7 @@ func (c uploadCommand) Run(e *env) error {
 	if (c.Path == "") == (c.URL == "") {
 		return failWith(1, "INVALID_ARGS", errors.New("give either a path or --url"))
 	}
-	var stored map[string]any
+	var stored json.RawMessage
 	var err error
 	if c.URL != "" {
 		err = e.do(http.MethodPost, withQuery("/files/upload", c), nil, &stored)
@@ -70,8 +71,7 @@ func (c uploadCommand) Run(e *env) error {
 	}
 	switch status := client.Status(err); {
 	case err == nil:
-		stored["event"] = "uploaded"
-		return emit(stored)
+		return emitKind("event", "uploaded", stored)
 	case errors.As(err, new(exitCode)):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
@@ -127,7 +127,7 @@ func (c downloadCommand) Run(e *env) error {
 	if err != nil {
 		return failWith(1, "DOWNLOAD_FAILED", err)
 	}
-	return emit(map[string]any{"event": "complete", "path": path, "size": size})
+	return emitKind("event", "complete", facts{"path": path, "size": size})
 }
 
 func (c downloadCommand) download(e *env) (path string, size int64, err error) {

@@ -41,9 +41,9 @@ func (c loginCommand) Run(e *env) error {
 }
 
 // say prints a step as an event or as words.
-func (c loginCommand) say(event map[string]any, words string) error {
+func (c loginCommand) say(event string, fields facts, words string) error {
 	if c.JSON {
-		return emit(event)
+		return emitKind("event", event, fields)
 	}
 	_, err := fmt.Println(text.Printable(words))
 	return err
@@ -72,7 +72,7 @@ func (c loginCommand) login(e *env) error {
 		return err
 	}
 	_ = replaced.Revoke(e.ctx) // if that fails, /devices still lists it
-	return c.say(map[string]any{"event": "logged_in", "user_id": done.UserID, "display_name": done.DisplayName}, "✔ Login successful!")
+	return c.say("logged_in", facts{"user_id": done.UserID, "display_name": done.DisplayName}, "✔ Login successful!")
 }
 
 func (c loginCommand) present(ticket protocol.LoginTicket) error {
@@ -82,7 +82,7 @@ func (c loginCommand) present(ticket protocol.LoginTicket) error {
 		qrterminal.GenerateWithConfig(ticket.URL, qrterminal.Config{Level: qrterminal.L, Writer: os.Stdout, HalfBlocks: true, QuietZone: 2})
 		words = "Or open " + ticket.URL + "\nCode: " + ticket.ShortCode
 	}
-	return c.say(map[string]any{"event": "login_code", "code": ticket.ShortCode, "login_url": ticket.URL, "expires_at": ticket.ExpiresAt},
+	return c.say("login_code", facts{"code": ticket.ShortCode, "login_url": ticket.URL, "expires_at": ticket.ExpiresAt},
 		words+"\nWaiting for authentication...")
 }
 
@@ -97,7 +97,7 @@ func (c loginCommand) await(ctx context.Context, gateway *client.Client, secret 
 			return poll, err
 		case poll.State == known:
 		case poll.State == protocol.LoginClaimed:
-			err = c.say(map[string]any{"event": "code_received"}, "Code received. Confirm it in the chat.")
+			err = c.say("code_received", facts{"confirmed": false}, "Code received. Confirm it in the chat.")
 		default:
 			err = errors.New("the login was denied, or its five minutes are over; run `claw login` again")
 		}
@@ -108,7 +108,7 @@ func (c loginCommand) await(ctx context.Context, gateway *client.Client, secret 
 type logoutCommand struct{}
 
 func (logoutCommand) Run(e *env) error {
-	result := map[string]any{"logged_out": true}
+	result := facts{"logged_out": true}
 	err := client.Saved(e.home).Revoke(e.ctx)
 	if result["revoked"] = err == nil; err != nil {
 		result["warning"] = "The tokens stay valid until you /unpair this device: " + err.Error()

@@ -38,7 +38,19 @@ func report(value any, err error) error {
 	if client.Status(err) == http.StatusUnauthorized {
 		code = 2
 	}
-	return cmp.Or(emit(map[string]string{"error": err.Error(), "code": codeOf(err)}), error(code))
+	return cmp.Or(emitKind("code", codeOf(err), facts{"error": err.Error()}), error(code))
+}
+
+// facts are the fields of a line of output.
+type facts = map[string]any
+
+// emitKind prints an object that has fields, after one more that says what it is, such as "event":"closed".
+func emitKind(key, kind string, object any) error {
+	fields, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	return emit(json.RawMessage(fmt.Appendf(nil, "{%q:%q,%s", key, kind, fields[1:])))
 }
 
 // codeOf is the gateway's code for an error, or else the client's.

@@ -131,7 +131,7 @@ func (c serviceInstall) Run(e *env) error {
 	if err := disk.WriteFile(m.file, []byte(description)); err != nil {
 		return err
 	}
-	result := map[string]any{"installed": true, "path": m.file}
+	result := facts{"installed": true, "path": m.file}
 	if err := runAll(m.optional); err != nil && runtime.GOOS == "linux" {
 		result["warning"] = "The gateway will stop when you log out, since this failed: " + err.Error()
 	}

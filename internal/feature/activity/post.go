@@ -114,7 +114,7 @@ func (f *Feed) post(ctx context.Context, call *action.Call, p post) (published p
 			}
 		}
 		if draft.TopicID = parent.TopicID; p.Action == "comment" {
-			draft.ParentID = parent.TopicID // not parent.ID: removal cascades, and SQLite bounds its depth
+			draft.ParentID = cmp.Or(parent.ParentID, parent.ID) // no chains: removal cascades, and SQLite bounds its depth
 		}
 		if published, err = f.Publish(tx, draft); err != nil {
 			return err

@@ -127,7 +127,7 @@ func (c *Cast) Play(next gateway.Handler) gateway.Handler {
 		role, err := c.addressed(context.WithoutCancel(ctx), &turn.Call, selectOwn, selectFollowed)
 		if err == nil {
 			turn.Instructions = append(turn.Instructions, "# Your role\nThe user addresses you as @"+role.Name+". Answer as "+role.Name+":\n"+role.Instructions)
-			if role.Model != "" {
+			if role.Model != "" && c.Server.Gateway.Actions.Policy.Allows(turn.User.Rank, access.Permission{Name: "llm:model", Rank: chat.Member}) {
 				turn.Model = role.Model
 			}
 		} else if !errors.Is(err, store.ErrNotFound) {

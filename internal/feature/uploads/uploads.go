@@ -203,6 +203,9 @@ func (s *Shelf) tellAgent(tx *store.Tx, userID string, f *File) (err error) {
 		From: chat.Address{Channel: s.Server.Sessions.Name(), Chat: api.SessionChat(userID, session)}, Purpose: chat.Note,
 		Text: fmt.Sprintf("The user uploaded %q (%s, %s)", f.Path, f.ContentType, humanize.IBytes(uint64(f.Size))),
 	})
+	if errors.Is(err, chat.Refused) {
+		return api.Problem(http.StatusTooManyRequests, string(chat.Refused), err.Error())
+	}
 	return err
 }
 

@@ -3,6 +3,7 @@ package users
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -55,23 +56,36 @@ type summary struct {
 	CreatedAt  time.Time `json:"created_at"`
 }
 
-func (o *Office) summarise(ctx context.Context, u chat.User) (summary, error) {
+func (o *Office) summarise(ctx context.Context, userID string) (summary, error) {
+	u, err := o.Server.Gateway.Directory.User(ctx, userID)
+	if err != nil {
+		return summary{}, err
+	}
 	account, err := o.Server.Meter.Account(ctx, u)
 	return summary{u.ID, protocol.Balance{DisplayName: u.Name, Credits: account.Credits().Dollars(), Membership: u.Plan}, u.Rank, account.Spent.Dollars(), u.Created}, err
 }
 
+func (o *Office) ids(r *http.Request, clauses string, args ...any) ([]string, error) {
+	return store.All(o.Server.Gateway.DB.Read(r.Context()), store.Column[string], `SELECT id FROM users `+clauses, args...)
+}
+
 func (o *Office) list(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
-	users, err := o.Server.Gateway.Directory.Users(r.Context())
+	const size = 100
+	page, err := api.Count(r, "page", 1, 1<<20)
 	if err != nil {
 		return err
 	}
-	summaries := make([]summary, len(users))
-	for i, u := range users {
-		if summaries[i], err = o.summarise(r.Context(), u); err != nil {
+	ids, err := o.ids(r, `ORDER BY created_at, id LIMIT $1 OFFSET $2`, size+1, (page-1)*size)
+	if err != nil {
+		return err
+	}
+	summaries := make([]summary, min(size, len(ids)))
+	for i := range summaries {
+		if summaries[i], err = o.summarise(r.Context(), ids[i]); err != nil {
 			return err
 		}
 	}
-	return api.Respond(w, map[string]any{"users": summaries})
+	return api.Respond(w, map[string]any{"users": summaries, "has_more": len(ids) > size})
 }
 
 func (o *Office) invite(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
@@ -90,22 +104,32 @@ func (o *Office) invite(w http.ResponseWriter, r *http.Request, caller api.Calle
 	return api.Respond(w, map[string]string{"name": name, "code": code, "next": "Within five minutes, " + name + " sends the gateway: verify " + code})
 }
 
-// onUser finds the user that the path names by id or by name, and answers with what change returns.
+// find returns the user that the path names by id or else by name.
+func (o *Office) find(r *http.Request) (chat.User, error) {
+	name, directory := api.Param(r, "user"), o.Server.Gateway.Directory
+	if user, err := directory.User(r.Context(), name); !errors.Is(err, store.ErrNotFound) {
+		return user, err
+	}
+	switch ids, err := o.ids(r, `WHERE lower(name) = lower($1) LIMIT 2`, name); {
+	case err != nil:
+		return chat.User{}, err
+	case len(ids) == 0:
+		return chat.User{}, api.Problem(http.StatusNotFound, "NOT_FOUND", fmt.Sprintf("There is no user %q.", text.Line(name, 64)))
+	case len(ids) > 1:
+		return chat.User{}, api.Invalid("several users have that name; give the user_id")
+	default:
+		return directory.User(r.Context(), ids[0])
+	}
+}
+
+// onUser answers with what change returns for the user that the path names.
 func (o *Office) onUser(change func(http.ResponseWriter, *http.Request, chat.User) (any, error)) func(http.ResponseWriter, *http.Request, api.Caller) error {
 	return func(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
-		users, err := o.Server.Gateway.Directory.Users(r.Context())
+		user, err := o.find(r)
 		if err != nil {
 			return err
 		}
-		name := api.Param(r, "user")
-		if i := slices.IndexFunc(users, func(u chat.User) bool { return u.ID == name }); i >= 0 {
-			users = users[i : i+1] // whatever others call themselves
-		} else if users = slices.DeleteFunc(users, func(u chat.User) bool { return !strings.EqualFold(u.Name, name) }); len(users) == 0 {
-			return api.Problem(http.StatusNotFound, "NOT_FOUND", fmt.Sprintf("There is no user %q.", text.Line(name, 64)))
-		} else if len(users) > 1 {
-			return api.Invalid("%d users have that name; give the user_id", len(users))
-		}
-		result, err := change(w, r, users[0])
+		result, err := change(w, r, user)
 		if err != nil {
 			return err
 		}
@@ -137,7 +161,7 @@ func (o *Office) setPlan(w http.ResponseWriter, r *http.Request, user chat.User)
 	}); err != nil {
 		return nil, err
 	}
-	return o.summarise(r.Context(), user)
+	return o.summarise(r.Context(), user.ID)
 }
 
 func (o *Office) grant(w http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
@@ -155,7 +179,7 @@ func (o *Office) grant(w http.ResponseWriter, r *http.Request, user chat.User) (
 	}); err != nil {
 		return nil, err
 	}
-	return o.summarise(r.Context(), user)
+	return o.summarise(r.Context(), user.ID)
 }
 
 func (o *Office) remove(_ http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
