@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -114,7 +115,8 @@ type a2aInternet struct {
 	relay   *exec.Cmd
 }
 
-func newA2AInternet(t *testing.T, natFlags string) (w a2aInternet) {
+// newA2AInternet gives each gateway the relay's addresses that hold its word of transports.
+func newA2AInternet(t *testing.T, natFlags string, transports [2]string) (w a2aInternet) {
 	internet := newA2ANetwork(t, "198.51.100.1")
 	var starts [2]func(string)
 	args := []string{"relay", "--key", filepath.Join(t.TempDir(), "relay.key")}
@@ -142,8 +144,9 @@ func newA2AInternet(t *testing.T, natFlags string) (w a2aInternet) {
 	t.Cleanup(func() { _, _ = w.relay.Process.Kill(), w.relay.Wait() })
 	rig.Eventually(t, "the relay prints its addresses", func() bool { return strings.Count(printed.String(), "/p2p/") == 2 })
 	for i := range 2 {
+		relays := slices.DeleteFunc(strings.Fields(printed.String()), func(addr string) bool { return !strings.Contains(addr, transports[i]) })
 		w.restart[i] = func() {
-			starts[i](`relays = ["` + strings.Join(strings.Fields(printed.String()), `", "`) + `"]`)
+			starts[i](`relays = ["` + strings.Join(relays, `", "`) + `"]`)
 			w.agents[i].eventuallySays("/a2a status", "Relay: ")
 		}
 		w.restart[i]()
@@ -155,7 +158,7 @@ func newA2AInternet(t *testing.T, natFlags string) (w a2aInternet) {
 
 func TestA2ABehindStrictNATsUsesTheRelayAndOutlivesCutsAndKills(t *testing.T) {
 	t.Parallel()
-	w := newA2AInternet(t, "fully-random")
+	w := newA2AInternet(t, "fully-random", [2]string{})
 	home, wsl := w.agents[0], w.agents[1]
 	home.says("/a2a ping wsl", "pong", "[relayed]")
 	home.tool(`{"action":"ping","peer":"wsl"}`, `"relayed":true`)
@@ -180,7 +183,7 @@ func TestA2ABehindStrictNATsUsesTheRelayAndOutlivesCutsAndKills(t *testing.T) {
 
 func TestA2ABehindOrdinaryNATsGoesDirect(t *testing.T) {
 	t.Parallel()
-	w := newA2AInternet(t, "")
+	w := newA2AInternet(t, "", [2]string{"/tcp/", "/udp/"}) // so the relay sees a different port of each
 	home := w.agents[0]
 	home.says("/a2a submit wsl hello", "Output: echo: hello")
 	rig.Eventually(t, "a hole is punched", func() bool {

@@ -58,6 +58,7 @@ func a2aOnLoopback(t *testing.T) string {
 func startA2AAgent(t *testing.T, config string) *a2aAgent {
 	a := newA2AAgent(t)
 	a.Gateway = rig.Start(t, free(a.model)+a2aOnLoopback(t)+config)
+	a.eventuallySays("/a2a status", "Listen: ")
 	return a
 }
 
@@ -340,6 +341,7 @@ func TestA2AWorksFromEitherOfTwoGatewaysOnOneDatabase(t *testing.T) {
 	one.Gateway = rig.NewOn(t, database, config).Start()
 	one.eventuallySays("/a2a status", "Listen: ")
 	two.Gateway = rig.NewOn(t, database, config).Start()
+	two.eventuallySays("/a2a status", "State: running")
 	wsl.trust("home", two)
 	two.trust("wsl", wsl)
 	wsl.says("/a2a submit home to the leader", "Output: echo: to the leader")

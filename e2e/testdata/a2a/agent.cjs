@@ -1,4 +1,5 @@
 // An agent on the official JavaScript SDK. Arguments: port, binding, and whether it streams.
+/* global btoa, console, crypto, process */
 const express = require("express");
 const { AgentCard, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent, Message } = require("@a2a-js/sdk");
 const { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } = require("@a2a-js/sdk/server");

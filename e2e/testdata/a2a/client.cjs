@@ -1,4 +1,5 @@
 // Gives tasks to an agent with the official JavaScript SDK. Arguments: its URL and a token.
+/* global btoa, console, crypto, process */
 const assert = require("node:assert/strict");
 const { SendMessageRequest, ListTasksRequest, TaskState } = require("@a2a-js/sdk");
 const { ClientFactory } = require("@a2a-js/sdk/client");

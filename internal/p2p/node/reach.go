@@ -79,7 +79,7 @@ func explain(err error) error {
 		return failed.Cause
 	}
 	slices.Sort(causes)
-	return fmt.Errorf("none of its %d addresses works (%s)", len(causes), strings.Join(slices.Compact(causes), "; "))
+	return fmt.Errorf("none of its addresses works (%s)", strings.Join(slices.Compact(causes), "; "))
 }
 
 // upgrade tries in the background to replace a relayed path: by a plain dial, and then by punching a hole.
@@ -106,15 +106,23 @@ func (n *node) upgrade(id peer.ID) {
 
 // punchAddrs are the addresses to offer for a punch: the node's own, and those from which its relays see it.
 func (n *node) punchAddrs() []ma.Multiaddr {
-	addrs := slices.Clone(publicAddrs(n))
+	own := publicAddrs(n)
+	addrs := slices.Clone(own)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, p := range n.places {
-		if p.seenAs != nil {
-			addrs = append(addrs, p.seenAs)
+		if len(p.seenAs) == 0 {
+			continue
+		}
+		addrs = append(addrs, p.seenAs)
+		// A relay sees one transport, and the peer's may see the other. Most NATs keep a port's number.
+		for _, addr := range own {
+			if addr[0].Code() == p.seenAs[0].Code() {
+				addrs = append(addrs, slices.Concat(p.seenAs[:1], addr[1:]))
+			}
 		}
 	}
-	return addrs
+	return ma.Unique(addrs)
 }
 
 func (n *node) ping(ctx context.Context, p p2p.Peer) (p2p.Pong, error) {
