@@ -154,6 +154,11 @@ func webViews(t *testing.T, b browser.Browser) {
 	}
 
 	page.Resize(360, 740, false)
+	page.Press("Menu")
+	page.Until(`document.querySelector("main").inert && document.getAnimations().length === 0`)
+	webShoot(t, page, "menu")
+	page.Until(`!document.querySelector("main").inert`) // the window has grown too wide for a drawer
+	page.Resize(360, 740, false)
 	for _, view := range [][3]string{{"Schedules", "Delete", "Nothing is scheduled"}, {"Files", "Delete", "No files"}, {"Memory", "Forget", "Nothing here"}} {
 		page.Press("Menu")
 		page.Press(view[0])

@@ -72,6 +72,7 @@ function start() {
       sidebar.search.focus();
     }
   });
+  addEventListener("resize", () => menu.offsetParent ?? drawer(false));
   addEventListener("hashchange", route);
   fill(document.body, sidebar.node, h("div", { class: "scrim", onclick: () => drawer(false) }), main, h("div", { id: "toasts", role: "status" }));
   route();
