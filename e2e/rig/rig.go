@@ -45,6 +45,8 @@ func Program(t testing.TB, name string) string {
 		source := "claw/cmd/" + name
 		if name == "claw-whatsapp" { // no test may reach WhatsApp
 			source = "claw/internal/whatsapp/whatsapptest/" + name
+		} else if name == "acptest" {
+			source = "claw/internal/feature/acp/" + name
 		}
 		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, source)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
