@@ -18,7 +18,7 @@ const maxAddress = 1000
 // layOut turns Markdown into a page. Markdown that would show nothing, such as a lone "#", is taken as text.
 // Columns is the width of a terminal, or 0 for a chat.
 func layOut(markdown string, columns int) page {
-	if !isProse(markdown) {
+	if !isProse(markdown) && !isTooCostly(markdown) {
 		w := writer{source: []byte(strings.ReplaceAll(markdown, "\r\n", "\n")), text: make([]byte, 0, len(markdown)), columns: columns}
 		w.blocks(markdownParser().Parse(text.NewReader(w.source)), "\n\n")
 		if len(bytes.TrimSpace(w.text)) > 0 {

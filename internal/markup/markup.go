@@ -158,13 +158,13 @@ func (s Style) mark(p page) string {
 			inner := open[len(open)-1]
 			open = open[:len(open)-1]
 			writeTo(inner.end)
-			out.WriteString(strings.Replace(s.Marks[inner.kind].Close, "$", s.escape(inner.argument), 1))
+			out.WriteString(s.fill(s.Marks[inner.kind].Close, inner))
 		}
 		writeTo(to)
 	}
 	for _, next := range p.spans {
 		advance(next.start)
-		out.WriteString(strings.Replace(s.Marks[next.kind].Open, "$", s.escape(next.argument), 1))
+		out.WriteString(s.fill(s.Marks[next.kind].Open, next))
 		open = append(open, next)
 		if next.kind == Quote {
 			quoteEnd = next.end
@@ -172,6 +172,13 @@ func (s Style) mark(p page) string {
 	}
 	advance(len(p.text))
 	return out.String()
+}
+
+func (s Style) fill(mark string, of span) string {
+	if before, after, found := strings.Cut(mark, "$"); found {
+		return before + s.escape(of.argument) + after
+	}
+	return mark
 }
 
 func (s Style) escape(text string) string {

@@ -2,6 +2,7 @@ package markup_test
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -157,6 +158,7 @@ func FuzzSplit(f *testing.F) {
 // hostile yields texts of about size bytes that take naive parsers quadratic time or space.
 func hostile(size int) map[string]string {
 	fill := func(unit string) string { return strings.Repeat(unit, size/len(unit)) }
+	link := "[a](https://x.org/" + strings.Repeat("&", 150) + ")"
 	var ticks strings.Builder
 	for n := 1; ticks.Len() < size; n++ {
 		ticks.WriteString("e" + strings.Repeat("`", n))
@@ -167,7 +169,19 @@ func hostile(size int) map[string]string {
 		"quotes": fill(">") + "a", "lists": fill("- ") + "a", "blank lines in lists": strings.Repeat("- ", 15) + "a" + fill("\n") + "b",
 		"items": fill("- a\n"), "lines": fill("*a*\n"), "paragraphs": fill("*a*\n\n"), "ticks": ticks.String(), "entities": fill("&#"), "angles": fill("<"),
 		"addresses": fill("<a:b"), "rules": fill("a|b\n|-|\n"), "columns": fill("|a") + "\n" + fill("|-") + "\n" + fill("b\n"),
-		"header": fill("a") + "|b\n|-|-|\n" + fill("c|d\n"), "links": fill("[a](https://x.org/" + strings.Repeat("&", 150) + ")"),
+		"header": fill("a") + "|b\n|-|-|\n" + fill("c|d\n"), "links": fill(link), "lines of links": fill(link + "\n"),
+	}
+}
+
+func TestHostileMarkdownTakesLittleMemory(t *testing.T) {
+	for name, markdown := range hostile(chat.MaxText) {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		markup.Telegram().Split(markdown, 4096)
+		runtime.ReadMemStats(&after)
+		if taken := (after.TotalAlloc - before.TotalAlloc) >> 20; taken > 64 {
+			t.Errorf("%s took %d MiB", name, taken)
+		}
 	}
 }
 
@@ -181,9 +195,9 @@ func TestHostileMarkdownStaysValidAndSmall(t *testing.T) {
 	}
 }
 
-// The speed should be the same at both sizes.
+// The speed should not fall with the size.
 func BenchmarkHostile(b *testing.B) {
-	for _, size := range []int{64 << 10, 256 << 10} {
+	for _, size := range []int{16 << 10, 64 << 10, 256 << 10} {
 		for name, markdown := range hostile(size) {
 			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) { benchmark(b, markdown) })
 		}

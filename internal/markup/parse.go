@@ -16,6 +16,21 @@ const (
 	maxInlines = 2000 // pieces of text and markup in one paragraph
 )
 
+// Past these limits a whole text is left as it is. The parser keeps some hundred bytes for each
+// line and table cell, and looks for the end of each link as far as the end of its line.
+const (
+	maxPieces   = 20_000   // lines and cells
+	maxLinkScan = 16 << 20 // bytes
+)
+
+func isTooCostly(text string) bool {
+	pieces, scan := strings.Count(text, "|"), 0
+	for line := range strings.Lines(text) {
+		pieces, scan = pieces+1, scan+strings.Count(line, "](")*len(line)
+	}
+	return pieces > maxPieces || scan > maxLinkScan
+}
+
 // markdownParser reads CommonMark with tables and strikethrough. HTML and link
 // definitions stay text, since a chat would lose them. goldmark's own
 // extensions are not used: importing them costs every start a quarter of a megabyte.

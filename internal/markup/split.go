@@ -24,11 +24,11 @@ func (s Style) split(p page, limit int) []Part {
 		// How much room the markup takes shows only once it is written, so try less until it fits.
 		for room := limit; ; {
 			size, gap := cut(p.text[at:], room)
-			piece := p.slice(at, at+size)
-			if s.MaxSpans > 0 && len(piece.spans) > s.MaxSpans {
-				room = Length(piece.text[:piece.spans[s.MaxSpans].start])
+			if end := s.reach(p, at, at+size, limit); end < at+size {
+				room = Length(p.text[at:end])
 				continue
 			}
+			piece := p.slice(at, at+size)
 			part := Part{s.mark(piece), Plain().mark(piece)}
 			if length := part.length(); length > limit && room > 1 {
 				room = min(room*7/8, room*limit/length)
@@ -43,6 +43,19 @@ func (s Style) split(p page, limit int) []Part {
 		p.dropSpansBefore(at)
 	}
 	return parts
+}
+
+// reach is how far a stretch of the page goes before it has too many spans, or their arguments alone fill a message.
+func (s Style) reach(p page, start, end, limit int) int {
+	for i, next := range p.spans {
+		if next.start >= end {
+			break
+		}
+		if limit -= Length(next.argument); next.start > start && (limit < 0 || s.MaxSpans > 0 && i >= s.MaxSpans) {
+			return next.start
+		}
+	}
+	return end
 }
 
 // cut finds the best place to end a piece of at most room units, and at least
