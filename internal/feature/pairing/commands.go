@@ -108,7 +108,7 @@ func (s *Service) verify(ctx context.Context, call *action.Call, args verifyArgs
 // verifyKnown never moves a device to another user, or anyone could take it over by having its user send a code.
 func (s *Service) verifyKnown(ctx context.Context, call *action.Call, attempt Attempt) (any, error) {
 	err := s.spend(ctx, attempt, func(_ *store.Tx, c code) error {
-		if attempt.Guest == "" && (c.invitee != "" || c.userID != call.User.ID) {
+		if attempt.Guest == "" && (c.invitee != "" || c.maker.ID != call.User.ID) {
 			return ErrTaken
 		}
 		return nil

@@ -51,14 +51,27 @@ type Service struct {
 
 // A code is what a six-digit secret stands for.
 type code struct {
-	userID  string
+	maker   chat.User
 	invitee string
 	expires time.Time
 }
 
+// userFor is whose device the code makes. Each user has an allowance, so only the owner can make any number of guests.
+func (c code) userFor(a Attempt) chat.User {
+	switch {
+	case a.Guest != "" && c.maker.Rank == chat.Owner:
+		return chat.User{ID: access.GuestID(a.Channel, a.Source), Name: a.Guest, Rank: chat.Guest}
+	case a.Guest != "" && c.maker.Rank == chat.Member:
+		return chat.User{ID: access.GuestID("of", c.maker.ID), Name: c.maker.Name + "'s device", Rank: chat.Guest}
+	case c.invitee != "":
+		return chat.User{ID: uuid.NewString(), Name: c.invitee, Rank: chat.Member}
+	}
+	return c.maker
+}
+
 // Code returns a code that signs in as the user. Unpairing the device that asked, if one is given, cancels it.
 func (s *Service) Code(ctx context.Context, userID, deviceID string) (string, error) {
-	return s.issue(ctx, code{userID: userID}, deviceID)
+	return s.issue(ctx, userID, "", deviceID)
 }
 
 // Invite returns a code that makes a new member of that name. The caller checks the right to.
@@ -66,10 +79,10 @@ func (s *Service) Invite(ctx context.Context, name, deviceID string) (string, er
 	if name = text.Line(text.Clean(name), maxName); name == "" || len(name) > maxName {
 		return "", chat.Refused.Because(fmt.Sprintf("The new member needs a name, of at most %d bytes.", maxName))
 	}
-	return s.issue(ctx, code{userID: s.Gateway.Directory.OwnerID(), invitee: name}, deviceID)
+	return s.issue(ctx, s.Gateway.Directory.OwnerID(), name, deviceID)
 }
 
-func (s *Service) issue(ctx context.Context, c code, deviceID string) (digits string, err error) {
+func (s *Service) issue(ctx context.Context, userID, invitee, deviceID string) (digits string, err error) {
 	err = s.Gateway.DB.Write(ctx, func(tx *store.Tx) error {
 		if err := tx.Lock(lock); err != nil {
 			return err
@@ -77,7 +90,7 @@ func (s *Service) issue(ctx context.Context, c code, deviceID string) (digits st
 		// An expired code stays for an hour, so that whoever is late can be told so.
 		if err := tx.Exec(`DELETE FROM pairing_codes WHERE expires_at < $1 OR user_id = $2 AND hash NOT IN
 			(SELECT hash FROM pairing_codes WHERE user_id = $2 ORDER BY expires_at DESC LIMIT $3)`,
-			time.Now().Add(-time.Hour).UnixMilli(), c.userID, maxCodes-1); err != nil {
+			time.Now().Add(-time.Hour).UnixMilli(), userID, maxCodes-1); err != nil {
 			return err
 		}
 		for {
@@ -85,7 +98,7 @@ func (s *Service) issue(ctx context.Context, c code, deviceID string) (digits st
 			digits = fmt.Sprintf("%06d", n)
 			added, err := tx.Change(`INSERT INTO pairing_codes (hash, user_id, device_id, invitee, expires_at)
 				VALUES ($1, $2, NULLIF($3, ''), $4, $5) ON CONFLICT DO NOTHING`,
-				access.Hash(digits), c.userID, deviceID, c.invitee, time.Now().Add(CodeLife).UnixMilli())
+				access.Hash(digits), userID, deviceID, invitee, time.Now().Add(CodeLife).UnixMilli())
 			if added > 0 || err != nil {
 				return err
 			}
@@ -104,24 +117,16 @@ type Attempt struct {
 	Source  string // a new one unless set
 	Chat    string // empty if nothing can be pushed to the device
 	Label   string
-	// Guest, if set, is the name under which the source pairs as a guest of its own, whoever made the code.
+	// Guest, if set, has the source pair as a guest whoever made the code, and names the guest that the owner's code makes.
 	Guest string
 }
 
 // Redeem spends a code and makes the device. signIn, which may be nil, runs in the same transaction, to issue tokens.
 func (s *Service) Redeem(ctx context.Context, a Attempt, signIn func(*store.Tx, access.Device) error) (device access.Device, err error) {
 	err = s.spend(ctx, a, func(tx *store.Tx, c code) error {
-		user := chat.User{ID: c.userID}
-		switch {
-		case a.Guest != "":
-			user = chat.User{ID: access.GuestID(a.Channel, a.Source), Name: a.Guest, Rank: chat.Guest}
-		case c.invitee != "":
-			user = chat.User{ID: uuid.NewString(), Name: c.invitee, Rank: chat.Member}
-		}
-		if user.Name != "" {
-			if err := s.Gateway.Directory.Create(tx, user); err != nil {
-				return err
-			}
+		user := c.userFor(a)
+		if err := s.Gateway.Directory.Create(tx, user); err != nil {
+			return err
 		}
 		id, now := uuid.NewString(), time.Now()
 		device = access.Device{
@@ -150,8 +155,9 @@ func (s *Service) spend(ctx context.Context, a Attempt, use func(*store.Tx, code
 			refusal = ErrBlocked
 			return err
 		}
-		c, err := store.One(tx, func(c *code) []any { return []any{&c.userID, &c.invitee, store.Time(&c.expires)} },
-			`SELECT user_id, invitee, expires_at FROM pairing_codes WHERE hash = $1`, hash)
+		c, err := store.One(tx, func(c *code) []any {
+			return []any{&c.maker.ID, &c.maker.Name, &c.maker.Rank, &c.invitee, store.Time(&c.expires)}
+		}, `SELECT id, name, rank, invitee, expires_at FROM pairing_codes JOIN users ON id = user_id WHERE hash = $1`, hash)
 		switch {
 		case errors.Is(err, store.ErrNotFound):
 			refusal = ErrInvalid

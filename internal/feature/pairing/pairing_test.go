@@ -290,3 +290,31 @@ func TestUserHoldsABoundedNumberOfCodes(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyTheOwnersCodeMakesAGuestWithAnAllowanceOfItsOwn(t *testing.T) {
+	both(t, func(t *testing.T, b bench) {
+		pairTopic := func(maker, topic string) string {
+			code, err := b.Code(t.Context(), maker, "")
+			must(t, err)
+			device, err := b.Redeem(t.Context(), Attempt{Code: code, Channel: "mqtt", Source: topic, Guest: topic}, nil)
+			must(t, err)
+			if user := b.user(device.UserID); user.Rank != chat.Guest {
+				t.Fatalf("%s became %+v", topic, user)
+			}
+			return device.UserID
+		}
+		sensor := pairTopic(b.owner.ID, "a")
+		if pairTopic(b.owner.ID, "b") == sensor {
+			t.Error("the owner's topics are one guest")
+		}
+		if pairTopic(sensor, "c") != sensor {
+			t.Error("a guest made another")
+		}
+		invitation, err := b.Invite(t.Context(), "Ann", "")
+		must(t, err)
+		ann := b.try("phone", invitation, nil).UserID
+		if pairTopic(ann, "d") != pairTopic(ann, "e") {
+			t.Error("a member made two guests")
+		}
+	})
+}
