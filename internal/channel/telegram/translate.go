@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"strings"
 	"time"
-	"unicode"
 
 	"claw/internal/chat"
 	"claw/internal/markup"
@@ -89,21 +88,20 @@ func (c *Channel) read(ctx context.Context, id string, b bundle) (message chat.M
 		return message, addressed, nil
 	}
 	message.Literal = first.ViaBot != nil
-	isCommand := strings.HasPrefix(message.Text, "/")
-	if strings.Contains(message.Text, "@") && (inGroup || isCommand) {
+	if strings.Contains(message.Text, "@") && (inGroup || strings.HasPrefix(message.Text, "/")) {
 		username, err := c.Username(ctx)
 		if err != nil {
 			return message, false, err
 		}
-		if name, bot, found := strings.Cut(strings.Fields(message.Text)[0], "@"); isCommand && found && isName(name[1:]) {
+		if name, bot, found := strings.Cut(strings.Fields(message.Text)[0], "@"); found && chat.LooksLikeCommand(name) {
 			message.Text = name + message.Text[len(name)+1+len(bot):]
 			return message, strings.EqualFold(bot, username), nil
 		}
-		if rest, found := cutMention(message.Text, username); found && inGroup {
+		if rest, found := chat.CutMention(message.Text, username); found && inGroup {
 			message.Text, addressed = cmp.Or(rest, message.Text), true
 		}
 	}
-	return message, addressed || isCommand && isName(strings.Fields(message.Text)[0][1:]), nil
+	return message, addressed || chat.LooksLikeCommand(message.Text), nil
 }
 
 // words joins an album's captions, or the pieces of a text.
@@ -119,28 +117,4 @@ func (b bundle) words() string {
 		}
 	}
 	return strings.Join(words, "")
-}
-
-// cutMention takes the first "@username" out of a text.
-func cutMention(text, username string) (rest string, found bool) {
-	for at, r := range text {
-		end := at + 1 + len(username)
-		if r != '@' || end > len(text) || !strings.EqualFold(text[at+1:end], username) ||
-			at > 0 && isName(text[at-1:at]) || end < len(text) && isName(text[end:end+1]) {
-			continue
-		}
-		before, after := strings.TrimRight(text[:at], " "), text[end:]
-		if before == "" {
-			after = strings.TrimLeft(after, ",:")
-		}
-		return strings.TrimSpace(before + after), true
-	}
-	return text, false
-}
-
-// isName reports whether s could be a username or a command's name.
-func isName(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		return r > unicode.MaxASCII || r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
-	})
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"unicode"
 
 	"go.mau.fi/whatsmeow/proto/waE2E"
 	"go.mau.fi/whatsmeow/types"
 	"go.mau.fi/whatsmeow/types/events"
 
+	"claw/internal/chat"
 	"claw/internal/whatsapp/wire"
 )
 
@@ -27,11 +27,11 @@ func (d *device) receive(ctx context.Context, event *events.Message) error {
 	if m.From, err = d.person(ctx, a, event.Info); err != nil {
 		return err
 	}
-	for _, chat := range []string{cmp.Or(m.Group, m.From.Number), cmp.Or(m.Group, m.From.LID)} {
+	for _, address := range []string{cmp.Or(m.Group, m.From.Number), cmp.Or(m.Group, m.From.LID)} {
 		if timer > 0 {
-			d.timers.Store(chat, timer)
+			d.timers.Store(address, timer)
 		} else {
-			d.timers.Delete(chat)
+			d.timers.Delete(address)
 		}
 	}
 	_, err = wire.Receive.Do(ctx, d.claw, m)
@@ -116,27 +116,12 @@ func (a account) translate(event *events.Message) (m wire.Incoming, timer uint32
 	} else if !addressed {
 		mentioned := slices.ContainsFunc(c.context.GetMentionedJID(), a.named)
 		if mentioned {
-			m.Text = cmp.Or(cutMention(cutMention(m.Text, a.number.User), a.lid.User), m.Text)
+			rest, _ := chat.CutMention(m.Text, a.number.User)
+			rest, _ = chat.CutMention(rest, a.lid.User)
+			m.Text = cmp.Or(rest, m.Text)
 		}
-		addressed = mentioned || toClaw || prefix == "" && !c.literal && isCommand(m.Text)
+		addressed = mentioned || toClaw || prefix == "" && !c.literal && chat.LooksLikeCommand(m.Text)
 	}
 	m.Text, m.Literal = prefix+m.Text, m.Literal || prefix != ""
 	return m, c.context.GetExpiration(), addressed
-}
-
-// cutMention takes "@" and these digits out of a text, which is how a mention is written in it.
-func cutMention(text, digits string) string {
-	before, after, found := strings.Cut(text, "@"+digits)
-	if !found || digits == "" || after != "" && unicode.IsDigit(rune(after[0])) {
-		return text
-	}
-	if before = strings.TrimRight(before, " "); before == "" {
-		after = strings.TrimLeft(after, ",:")
-	}
-	return strings.TrimSpace(before + after)
-}
-
-func isCommand(text string) bool {
-	name, ok := strings.CutPrefix(strings.Fields(text + " .")[0], "/")
-	return ok && name != "" && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
