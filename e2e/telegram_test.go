@@ -295,3 +295,28 @@ func TestTelegramAnswersAnOldMessageButRunsNoOldCommand(t *testing.T) {
 	b.Post(tgOwner, tgOwner, tgFields{"text": "an old question", "date": lastNight})
 	b.expect(tgOwner, "echo: an old question")
 }
+
+func TestTelegramMenuFollowsPairingAndUnpairing(t *testing.T) {
+	b := startTelegram(t, obedient)
+	pair := func(id int64, command string) string {
+		b.Say(id, "/start")
+		b.expect(id, "verify")
+		b.Say(id, "/verify@"+telegramtest.Username+" "+rig.After(t, b.gateway.Ask(command), "code: "))
+		device := rig.After(t, b.expect(id, "Device paired successfully!").Text, "Device ID: ")
+		b.Say(id, "hi")
+		b.expect(id, "echo: hi")
+		return device
+	}
+	sees := func(id int64, command string) func() bool {
+		return func() bool { return strings.Contains(b.Menu(id), `"`+command+`"`) }
+	}
+	pair(5001, "/invite Ann")
+	phone := pair(5000, "pair")
+	b.until(sees(5000, "invite"))
+	b.until(sees(tgOwner, "invite"))
+	if !sees(5001, "status")() || sees(5001, "invite")() {
+		t.Fatalf("a member sees %s", b.Menu(5001))
+	}
+	b.gateway.Ask("unpair " + phone)
+	b.until(func() bool { return !sees(5000, "invite")() })
+}

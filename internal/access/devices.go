@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"time"
 
@@ -55,6 +56,30 @@ func (d *Directory) Devices(r store.Reader, userID string) ([]Device, error) {
 		return store.All(r, deviceFields, selectDevices+` ORDER BY seen_at DESC, id`)
 	}
 	return store.All(r, deviceFields, selectDevices+` WHERE user_id = $1 ORDER BY seen_at DESC, id`, userID)
+}
+
+// OwnerSources yields the owner's sources on a channel: at once, and after each change to the directory, until ctx ends.
+func (d *Directory) OwnerSources(ctx context.Context, channel string) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		changes := make(chan struct{}, 1)
+		defer d.changed.Subscribe(func(struct{}) {
+			select {
+			case changes <- struct{}{}:
+			default:
+			}
+		})()
+		for {
+			sources, err := store.All(d.db.Read(ctx), store.Column[string], `SELECT source FROM devices WHERE channel = $1 AND user_id = $2`, channel, d.ownerID)
+			if err == nil && !yield(sources) { // a read that failed is made up for at the next change
+				return
+			}
+			select {
+			case <-changes:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
 }
 
 // AddDevice adds a device, in place of any that its source had.

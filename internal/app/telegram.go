@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"iter"
 	"strconv"
 
 	"claw/internal/channel/telegram"
@@ -21,6 +22,7 @@ func (a *App) wireTelegram(ctx context.Context) error {
 		ranks[strconv.FormatInt(id, 10)] = chat.Owner
 	}
 	channel := telegram.New(cfg)
+	channel.Owners = func(ctx context.Context) iter.Seq[[]string] { return a.Directory.OwnerSources(ctx, telegram.Name) }
 	a.Gateway.Add(channel)
 	a.Login.Offer(telegram.Name, func(ctx context.Context, code string) (string, error) {
 		bot, err := channel.Username(ctx)

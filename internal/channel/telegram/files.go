@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"claw/internal/chat"
+	"claw/internal/gateway"
 )
 
 const maxPhoto = 10 << 20 // bytes; a larger picture goes as a document
@@ -42,7 +43,7 @@ func (c *Channel) Fetch(ctx context.Context, file chat.File) (io.ReadCloser, err
 	}
 	err := c.api.call(ctx, "getFile", map[string]string{"file_id": file.Ref}, &found)
 	if refused(err, http.StatusBadRequest, "too big") {
-		return nil, errors.New("a Telegram bot can download files of up to 20 MB only")
+		return nil, gateway.Permanent(errors.New("a Telegram bot can download files of up to 20 MB only"))
 	}
 	if err != nil {
 		return nil, err

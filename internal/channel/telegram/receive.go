@@ -5,13 +5,11 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
 	"claw/internal/chat"
 	"claw/internal/gateway"
-	"claw/internal/text"
 )
 
 const (
@@ -121,25 +119,6 @@ func (c *Channel) acknowledge(ctx context.Context, p *press) {
 	c.attempt(ctx, "answerCallbackQuery", map[string]string{"callback_query_id": p.ID})
 	if m := p.Message; m != nil && !m.place().isGroup() {
 		c.attempt(ctx, "editMessageReplyMarkup", outgoing{place: place{Chat: m.Chat.ID}, MessageID: m.ID, Keyboard: &keyboardRows{[][]button{}}})
-	}
-}
-
-// publishMenus sets the command menu: a member's for everyone, and the owner's for the ids in owners.
-func (c *Channel) publishMenus(ctx context.Context, in gateway.Inbox) {
-	type object = map[string]any
-	publish := func(rank chat.Rank, scope object) {
-		menu := []object{}
-		for _, command := range in.Commands(rank) {
-			name := command.Name
-			if len(name) <= 32 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") == "" && command.Help != "" && len(menu) < 100 {
-				menu = append(menu, object{"command": name, "description": text.Line(command.Help, 250)})
-			}
-		}
-		c.attempt(ctx, "setMyCommands", object{"commands": menu, "scope": scope})
-	}
-	publish(chat.Member, object{"type": "default"})
-	for _, owner := range c.cfg.Owners {
-		publish(chat.Owner, object{"type": "chat", "chat_id": owner})
 	}
 }
 

@@ -106,7 +106,7 @@ func TestFetch(t *testing.T) {
 	r.equal([]any{string(content), err}, []any{"content", nil})
 
 	_, err = r.channel.Fetch(r.ctx, chat.File{Ref: r.tg.Upload(make([]byte, 21<<20), nil)["file_id"].(string)})
-	r.equal(err.Error(), "a Telegram bot can download files of up to 20 MB only")
+	r.equal([]any{err.Error(), gateway.IsPermanent(err)}, []any{"a Telegram bot can download files of up to 20 MB only", true})
 }
 
 func TestAPressIsItsCommandAndTakesTheButtonsAway(t *testing.T) {

@@ -6,6 +6,7 @@ package telegram
 
 import (
 	"context"
+	"iter"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +21,9 @@ const Name = "telegram"
 
 // A Channel is one bot.
 type Channel struct {
+	// Owners, if set, yields the sources that are the owner, and again whenever they may have changed.
+	Owners func(context.Context) iter.Seq[[]string]
+
 	api   client
 	cfg   config.Telegram
 	botID int64
@@ -38,6 +42,7 @@ var _ interface {
 	gateway.Pacer
 	gateway.Previewer
 	gateway.Fetcher
+	gateway.Grouper
 } = (*Channel)(nil)
 
 // New makes the channel. It contacts nobody.
@@ -109,5 +114,8 @@ func (p place) String() string {
 }
 
 func (p place) isGroup() bool { return p.Chat < 0 }
+
+// IsGroup implements gateway.Grouper.
+func (c *Channel) IsGroup(chatID string) bool { return parsePlace(chatID).isGroup() }
 
 func decimal(id int64) string { return strconv.FormatInt(id, 10) }

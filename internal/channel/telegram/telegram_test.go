@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -19,8 +20,6 @@ import (
 	"claw/internal/chat"
 	"claw/internal/gateway"
 )
-
-type object = telegramtest.Object
 
 const (
 	alice = 7
@@ -45,9 +44,7 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(tg.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	cfg := tg.Config()
-	cfg.Owners = []int64{alice}
-	return &rig{T: t, ctx: ctx, tg: tg, channel: New(cfg), accepted: make(chan chat.Message, 1000), moves: make(chan string, 10)}
+	return &rig{T: t, ctx: ctx, tg: tg, channel: New(tg.Config()), accepted: make(chan chat.Message, 1000), moves: make(chan string, 10)}
 }
 
 // start runs the channel, and returns once it polls.
@@ -260,6 +257,7 @@ func TestGatheringAcceptsEveryUpdateOnceInOrderAndBeforeItIsConfirmed(t *testing
 
 func TestTheMenusHoldWhatTelegramTakes(t *testing.T) {
 	r := newRig(t)
+	r.channel.Owners = func(context.Context) iter.Seq[[]string] { return slices.Values([][]string{{"7"}}) }
 	menus := make(chan string, 2)
 	r.tg.Intercept(func(_ context.Context, call telegramtest.Call, serve func() *telegramtest.Error) *telegramtest.Error {
 		refusal := serve()

@@ -1,6 +1,7 @@
 package telegramtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -32,6 +33,7 @@ func (m Message) object() Object {
 }
 
 type chatState struct {
+	menu     string
 	messages []Message
 	read     int // how many of them Next has returned
 	topics   map[string]bool
@@ -74,6 +76,13 @@ func (s *Server) Next(ctx context.Context, chat int64) (m Message, err error) {
 // Migrate turns a group into a supergroup, without the service message that announces it.
 func (s *Server) Migrate(from, to int64) { s.change(func() { s.chat(from).movedTo = to }) }
 
+// Menu is the commands, in JSON, that a chat is offered.
+func (s *Server) Menu(chat int64) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.chat(chat).menu, s.chat(0).menu)
+}
+
 // carryOut runs any call but a poll, with the lock held.
 func (s *Server) carryOut(call Call) (any, *Error) {
 	switch call.Method {
@@ -85,7 +94,17 @@ func (s *Server) carryOut(call Call) (any, *Error) {
 	case "answerCallbackQuery":
 		return true, refuseIf(call.Params["callback_query_id"] == "", "query ID is invalid")
 	case "setMyCommands":
-		return true, checkMenu(call.Params["commands"])
+		if refusal := checkMenu(call.Params["commands"]); refusal != nil {
+			return nil, refusal
+		}
+		fallthrough
+	case "deleteMyCommands":
+		var scope struct {
+			Chat int64 `json:"chat_id"`
+		}
+		_ = json.Unmarshal([]byte(call.Params["scope"]), &scope) // without one it is everyone's
+		s.chat(scope.Chat).menu = call.Params["commands"]
+		return true, nil
 	case "getFile":
 		content, found := s.files[call.Params["file_id"]]
 		if !found {
