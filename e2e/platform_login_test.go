@@ -85,10 +85,10 @@ func TestLoginByTelegramDeepLink(t *testing.T) {
 	const stranger = 7
 	tg.Say(stranger, "/start")
 	rig.Contains(t, heard(t, tg, stranger), "verify CODE")
-	tg.Say(stranger, "/start " + code)
+	tg.Say(stranger, "/start "+code)
 	rig.Contains(t, heard(t, tg, stranger), "Access denied")
 
-	tg.Say(tgMember, "/start " + code)
+	tg.Say(tgMember, "/start "+code)
 	question, err := tg.Next(rig.Context(t), tgMember)
 	rig.Must(t, err)
 	rig.Must(t, tg.Press(tgMember, question, "Confirm"))
@@ -104,7 +104,9 @@ func TestLoginCodeWorksOnceAndYieldsNoTokenByItself(t *testing.T) {
 	begin := func() protocol.LoginTicket {
 		return cliJSON[protocol.Envelope[protocol.LoginTicket]](t, wantStatus(t, 200, "POST", g.URL+"/cli/v1/auth/login-code", "", "{}")).Data
 	}
-	poll := func(secret string) string { return wantStatus(t, 200, "GET", g.URL+"/cli/v1/auth/poll?code="+secret, "", "") }
+	poll := func(secret string) string {
+		return wantStatus(t, 200, "GET", g.URL+"/cli/v1/auth/poll?code="+secret, "", "")
+	}
 	ticket := begin()
 	confirm := "/login " + ticket.ShortCode + " confirm"
 	rig.Contains(t, poll(ticket.Secret), `{"code":4013}`)

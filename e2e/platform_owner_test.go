@@ -19,7 +19,7 @@ func TestTheOwnerInvitesPlansGrantsAndRemoves(t *testing.T) {
 	tg, telegram := withTelegram(t)
 	g := rig.Start(t, free(newModel(t, obedient))+telegram+"[plans.pro]\ndaily_usd = 15.0\nstorage_mb = 2\n")
 	own := ownTerminal(t, g)
-	tg.Say(7, "verify " + own.field("code", "users", "invite", "Carol", "Ann"))
+	tg.Say(7, "verify "+own.field("code", "users", "invite", "Carol", "Ann"))
 	heard(t, tg, 7)
 	rig.Contains(t, own.run("users"), `"display_name":"Carol Ann"`)
 

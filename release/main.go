@@ -53,7 +53,7 @@ func release(name, system, arch string) (sum []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(staging) //nolint:errcheck // a temporary folder
+	defer os.RemoveAll(staging)
 	folder := filepath.Join(staging, name)
 
 	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", folder+"/", "./cmd/...")

@@ -50,7 +50,7 @@ func Write(ctx context.Context, cfg *config.Config, to string) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // a temporary folder
+	defer os.RemoveAll(scratch)
 	folder, err := os.OpenRoot(filepath.Dir(to))
 	if err != nil {
 		return err

@@ -21,7 +21,8 @@ complete -o default -F _claw claw claw-cli`,
   (( $#found )) && compadd -a found || _files
 }
 compdef _claw claw claw-cli`,
-		"fish": `complete -c claw -a '(claw __complete (commandline -opc)[2..] (commandline -ct | string collect -a))'
+		"fish": `complete -c claw -f -a '(claw __complete (commandline -opc)[2..] (commandline -ct | string collect -a))'
+complete -c claw -F -n '__fish_seen_subcommand_from upload download backup restore skills'
 complete -c claw-cli -w claw`,
 	}[c.Shell])
 	return err

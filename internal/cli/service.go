@@ -56,11 +56,22 @@ func systemManager() (manager, error) {
 
 func systemdUnit(program string, environment map[string]string) string {
 	quote := func(s string) string { return strconv.Quote(strings.ReplaceAll(s, "%", "%%")) }
-	unit := "[Unit]\nDescription=Claw gateway\n\n[Service]\nExecStart=" + quote(program) + " serve\nRestart=on-failure\nRestartSec=5\nKillMode=mixed\n"
+	var variables strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(environment)) {
-		unit += "Environment=" + quote(name+"="+environment[name]) + "\n"
+		fmt.Fprintf(&variables, "Environment=%s\n", quote(name+"="+environment[name]))
 	}
-	return unit + "\n[Install]\nWantedBy=default.target\n"
+	return fmt.Sprintf(`[Unit]
+Description=Claw gateway
+
+[Service]
+ExecStart=%s serve
+Restart=on-failure
+RestartSec=5
+KillMode=mixed
+%s
+[Install]
+WantedBy=default.target
+`, quote(program), &variables)
 }
 
 func launchdJob(program string, environment map[string]string) string {

@@ -46,7 +46,7 @@ func (c *Client) Download(ctx context.Context, id string) (file protocol.Downloa
 	if err != nil {
 		return file, nil, err
 	}
-	response, err := c.open(request) //nolint:bodyclose // the caller does
+	response, err := c.open(request)
 	if err != nil {
 		return file, nil, err
 	}

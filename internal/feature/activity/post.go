@@ -36,7 +36,7 @@ type post struct {
 func (f *Feed) Actions() []*action.Action {
 	return []*action.Action{action.New(action.Spec{
 		Name: "activity", Permission: mayPost(), Private: true, Ordered: true,
-		Tool: "The public feed. Publish work, open a topic or comment only when the user asks. list also shows their notifications.",
+		Tool: "The public feed; post only when asked. list also shows notifications.",
 	}, f.tool)}
 }
 

@@ -45,7 +45,7 @@ func (a *arguments) Check() error {
 func (c *Cast) Actions() []*action.Action {
 	return []*action.Action{action.New(action.Spec{
 		Name: "role", Permission: mayUse(), Private: true, Ordered: true, Repeatable: true,
-		Tool: "Personas that the user addresses as @name. save creates or changes one; browse lists everyone's published ones.",
+		Tool: "Personas that the user addresses as @name. save creates or changes one; browse lists published ones.",
 	}, c.tool)}
 }
 

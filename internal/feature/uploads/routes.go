@@ -137,7 +137,7 @@ func (s *Shelf) openURL(_ http.ResponseWriter, r *http.Request) (name string, co
 	if err != nil || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
 		return "", nil, api.Problem(http.StatusBadRequest, "INVALID_URL", "The url must start with http:// or https://.")
 	}
-	response, err := s.Fetch(request) //nolint:bodyclose // the caller does
+	response, err := s.Fetch(request)
 	if err != nil {
 		return "", nil, fetchFault(err)
 	}
