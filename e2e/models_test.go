@@ -345,3 +345,70 @@ func TestMostInputIsReadFromAnthropicsCache(t *testing.T) {
 		t.Fatalf("%+v cost %v", used, ledger(t, g).Cost)
 	}
 }
+
+func TestTheRequestOutlivesCompactionsAndACrashInMidTurn(t *testing.T) {
+	t.Parallel()
+	request := strings.Repeat("some background ", 40) + "THE-REQUEST" + strings.Repeat(" and more of it", 40)
+	for _, summary := range []string{"notes that forget the request", ""} {
+		var steps atomic.Int32
+		var hung atomic.Bool
+		model := newModel(t, func(r modeltest.Request) modeltest.Reply {
+			if len(r.Tools) == 0 {
+				return modeltest.Text(summary)
+			}
+			if n := strings.Count(string(r.Body), request); n != 1 {
+				t.Errorf("after %d steps the model reads the request %d times", steps.Load(), n)
+			}
+			if steps.Load() >= 4 && len(r.Messages) == 1 && !hung.Swap(true) { // all of the turn so far is in the summary
+				return modeltest.Reply{Hang: true}
+			}
+			return modeltest.Use("write", fmt.Sprintf(`{"path":"%d.txt","content":%q}`, steps.Add(1), strings.Repeat("filler ", 1050)))
+		}, modeltest.Window(8000))
+		g := rig.Start(t, "[limits]\nsteps_per_turn = 10\n"+free(model))
+		conversation := rig.Open(t, g.Owner(), nil)
+		id := conversation.Send(request)
+		rig.Eventually(t, "the model hangs", hung.Load)
+		g.Kill()
+		g.Start()
+		if got := conversation.Answer(id); !strings.Contains(got, "after 10 steps") || steps.Load() != 10 {
+			t.Fatalf("%d steps, then %q", steps.Load(), got)
+		}
+	}
+}
+
+func TestTheSummariserReadsAllOfALongMessage(t *testing.T) {
+	t.Parallel()
+	model := newModel(t, noting)
+	g := rig.Start(t, free(model))
+	filler := strings.Repeat("filler words ", 1000)
+	g.Ask(filler + "FACT-4711 " + filler)
+	g.Ask("next")
+	rig.Contains(t, g.Ask("/compact"), "Summary source: LLM")
+	g.Ask("what was it?")
+	rig.Contains(t, lastBody(model), "notes: FACT-4711")
+}
+
+func TestMonthsOfUnreadNotesCostAboutOneFullRequest(t *testing.T) {
+	t.Parallel()
+	model := newModel(t, noting, modeltest.Forget())
+	g := rig.Start(t, free(model))
+	g.Ask("remember FACT-4711")
+	_, err := g.DB().Exec(t.Context(), `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)
+		INSERT INTO log (conversation, space, kind, text, detail, created_at)
+		SELECT conversation, space, kind, '', $1, created_at FROM n, log WHERE kind = 'user'`, `{"note":"[`+strings.Repeat("a report ", 440)+`]"}`)
+	rig.Must(t, err)
+	if got, read := g.Ask("hi"), model.Usage().Prompt(); got != "ok" || read > 400_000 {
+		t.Fatalf("got %q for %d tokens", got, read)
+	}
+}
+
+func TestReasoningWhoseTagThePromptOpenedStaysOutOfTheReply(t *testing.T) {
+	t.Parallel()
+	model := modeltest.New(t, modeltest.Replies(modeltest.Text("The user wants a number.\n</think>\n\nIt is\x00 42.")))
+	tg, config := withTelegram(t)
+	rig.Start(t, free(model)+config)
+	tg.Say(tgOwner, "which number?")
+	if got := heard(t, tg, tgOwner); got != "It is 42." {
+		t.Fatalf("got %q", got)
+	}
+}

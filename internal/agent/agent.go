@@ -6,6 +6,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -89,9 +90,6 @@ func (a *Agent) Answer(ctx context.Context, turn *gateway.Turn) (chat.Reply, err
 
 	err = r.loop(ctx)
 
-	if err != nil { // the turn may never commit, and the money is spent
-		r.settleNow(ctx)
-	}
 	turn.AtEnd(func(tx *store.Tx) error {
 		defer tx.OnCommit(r.close)
 		return r.save(tx)
@@ -101,7 +99,9 @@ func (a *Agent) Answer(ctx context.Context, turn *gateway.Turn) (chat.Reply, err
 
 // loop is the agent: ask the model, run its tools, take in what the user typed meanwhile, repeat.
 func (r *run) loop(ctx context.Context) error {
-	r.begin()
+	if err := r.begin(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
 	var stuck repetition
 	for {
 		if r.steps >= r.StepsPerTurn {
@@ -142,19 +142,23 @@ func (r *run) loop(ctx context.Context) error {
 const interrupted = "Interrupted: Claw stopped while this call was running. It may or may not have taken effect, and it was not run again."
 
 // begin logs the turn's message or, after a crash, picks up where the log ends.
-func (r *run) begin() {
-	if !r.turn.Resumed || !slices.ContainsFunc(r.history.entries, func(e *Entry) bool { return e.Turn == r.turn.ID }) {
+func (r *run) begin(ctx context.Context) (err error) {
+	var logged []*Entry
+	if r.turn.Resumed { // from the log itself, since a summary may stand for them in the history
+		if logged, err = r.Transcript(ctx, r.turn.Conversation, math.MaxInt64, 3*r.StepsPerTurn); err != nil {
+			return err
+		}
+	}
+	if logged = slices.DeleteFunc(logged, func(e *Entry) bool { return e.Turn != r.turn.ID }); len(logged) == 0 {
 		r.add(r.userEntry(r.turn.Message))
-		return
 	}
 	var open []model.Call
-	for _, e := range r.history.entries {
-		switch {
-		case e.Turn != r.turn.ID:
-		case e.Kind == Assistant:
+	for _, e := range logged {
+		switch e.Kind {
+		case Assistant:
 			r.steps, open = r.steps+1, e.Calls
 			r.say(e.Text)
-		case e.Kind == Tool:
+		case Tool:
 			open = nil
 		}
 	}
@@ -165,6 +169,7 @@ func (r *run) begin() {
 		}
 		r.add(results)
 	}
+	return nil
 }
 
 func (r *run) entry(kind Kind) *Entry {
@@ -201,13 +206,6 @@ func (r *run) save(tx *store.Tx) error {
 		return nil
 	}
 	return r.unsettled(tx)
-}
-
-func (r *run) settleNow(ctx context.Context) {
-	if r.unsettled != nil {
-		r.Meter.Commit(ctx, r.unsettled)
-		r.unsettled = nil
-	}
 }
 
 // close runs once the turn is stored.

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"claw/internal/chat"
 	"claw/internal/meter"
@@ -85,19 +86,23 @@ func (r *run) call(ctx context.Context, p *model.Provider) (*Entry, error) {
 			answer.Tokens = response.Usage.Prompt() + response.Usage.Output
 		}
 	}
-	var usage chat.Usage
-	usage, r.unsettled = hold.Close(response.Usage, written, err)
+	usage, settle := hold.Close(ctx, response.Usage, written, err)
 	r.reply.Usage, r.reply.Model = r.reply.Usage.Plus(usage), p.Name
 	if err != nil {
-		r.settleNow(ctx) // others may be waiting for the reservation
+		r.Meter.Commit(ctx, settle) // others may be waiting for the reservation
 		if w.begun {
 			r.turn.Emit(chat.Event{Kind: chat.Rewound, Text: r.reply.Text})
 		}
 		return nil, err
 	}
-	r.steps++
+	r.steps, r.unsettled = r.steps+1, settle
 	r.add(answer)
-	r.reply.Text = w.text.String()
+	if streamed := w.text.String(); strings.TrimSpace(streamed[len(r.reply.Text):]) == strings.TrimSpace(answer.Text) {
+		r.reply.Text = streamed
+	} else { // some of it turned out to be reasoning
+		r.turn.Emit(chat.Event{Kind: chat.Rewound, Text: r.reply.Text})
+		r.say(answer.Text)
+	}
 	if response.Truncated {
 		r.say(fmt.Sprintf("(Cut off at the limit of %d tokens.)", hold.MaxOutput))
 	}

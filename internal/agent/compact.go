@@ -26,6 +26,7 @@ type compaction struct {
 	room                int  // tokens that the summary and the entries may take together
 	keep                int  // tokens of recent entries to leave as they are
 	urgent              bool // someone waits, so do without a model if need be
+	insist              bool // ask a model although summaries have been failing
 }
 
 func (r *run) compaction() compaction {
@@ -56,8 +57,7 @@ func (r *run) fit(ctx context.Context, p *model.Provider, overflows int) error {
 	if err := r.commit(ctx, nil); err != nil {
 		return err
 	}
-	c.urgent = true
-	if _, err := r.compactors.of(c.conversation).do(ctx, r.Agent, c, r.history.mark); err != nil {
+	if _, err := r.compactors.now(ctx, r.Agent, c, r.history.mark); err != nil {
 		return err
 	}
 	return r.reload(ctx)
@@ -88,10 +88,8 @@ func (a *Agent) Compact(ctx context.Context, call *action.Call) (result Compacte
 		return result, err
 	}
 	c := newCompaction(call.Conversation, call.Space, meter.Bill{User: call.User}, call.User.Model, before.Window, before.prompt)
-	c.keep, c.urgent = min(c.keep, (before.Tokens-before.prompt.size.guess)/4), true
-	own := a.compactors.of(call.Conversation)
-	own.forgive()
-	summary, err := own.do(ctx, a, c, before.mark)
+	c.keep, c.insist = min(c.keep, (before.Tokens-before.prompt.size.guess)/4), true
+	summary, err := a.compactors.now(ctx, a, c, before.mark)
 	if err != nil {
 		return result, err
 	}
@@ -99,7 +97,6 @@ func (a *Agent) Compact(ctx context.Context, call *action.Call) (result Compacte
 	result = Compacted{Before: before.Tokens, After: after.Tokens}
 	if summary != nil && summary.Fallback {
 		result.Source = "fallback"
-		a.compactors.start(a, c, summary.ID)
 	} else if summary != nil {
 		result.Source = "LLM"
 	}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"claw/internal/store"
@@ -13,23 +15,12 @@ import (
 
 // A compactor runs one conversation's compactions one at a time, and remembers their failures.
 type compactor struct {
-	busy chan struct{}
+	busy     chan struct{}
+	failures atomic.Int32 // in a row
 
-	mu       sync.Mutex
-	failures int
+	// Guarded by compactors.mu.
+	users    int
 	retrying context.CancelFunc // set while a goroutine compacts in the background
-}
-
-func (k *compactor) forgive() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.failures = 0
-}
-
-func (k *compactor) failed() int {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.failures
 }
 
 // do compacts, unless the log has got another mark than seen. It returns the new summary, if any.
@@ -48,24 +39,18 @@ func (k *compactor) do(ctx context.Context, a *Agent, c compaction, seen int64) 
 	if len(old) == 0 && (h.summary == nil || !h.summary.Fallback && h.summary.measure().guess <= c.room/2) {
 		return nil, nil
 	}
-	summary := &Entry{Kind: Summary, At: time.Now()}
-	if len(old) > 0 {
-		summary.Through = old[len(old)-1].ID
-	} else {
-		summary.Through = h.summary.Through
-	}
+	summary := standIn(h.summary, old)
+	summary.Request = a.shorten(c.conversation, c.space, summary.Request, c.room/4)
 
 	err = errors.New("summaries are failing")
-	if !c.urgent || k.failed() == 0 { // while the retries run, nobody waits for another try
+	if !c.urgent || c.insist || k.failures.Load() == 0 { // while the retries run, nobody waits for another try
 		summary.Text, err = a.summarise(ctx, c, h, summary.Through)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		k.mu.Lock()
-		if k.failures++; err == nil {
-			k.failures = 0
+		if k.failures.Add(1); err == nil {
+			k.failures.Store(0)
 		}
-		k.mu.Unlock()
 	}
 	if err != nil {
 		slog.Warn("cannot summarise a conversation", "error", err)
@@ -88,6 +73,24 @@ func (k *compactor) do(ctx context.Context, a *Agent, c compaction, seen int64) 
 		}
 		return insert(tx, c.conversation, c.space, summary)
 	})
+}
+
+// standIn is the summary, still without text, that follows the last one and stands for further entries.
+// It keeps a request that they leave unanswered word for word, as no summary can be trusted to.
+func standIn(last *Entry, entries []*Entry) *Entry {
+	s := &Entry{Kind: Summary, At: time.Now()}
+	if last != nil {
+		s.Through, s.Turn, s.Request = last.Through, last.Turn, last.Request
+	}
+	for _, e := range entries {
+		if s.Through = e.ID; e.Turn != s.Turn || e.Kind == Assistant && len(e.Calls) == 0 {
+			s.Turn, s.Request = e.Turn, ""
+		}
+		if e.Kind == User && e.Turn != 0 { // a note belongs to no turn
+			s.Request = strings.TrimSpace(s.Request + "\n" + e.forModel(false).Text)
+		}
+	}
+	return s
 }
 
 // cut returns how many entries to summarise so that about keep tokens stay. It never parts
@@ -115,7 +118,7 @@ func cut(entries []*Entry, keep int) int {
 	return at
 }
 
-// compactors holds the compactor of each conversation that has needed one lately.
+// compactors holds the compactor of each conversation while it is in use.
 type compactors struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -131,35 +134,64 @@ func newCompactors() *compactors {
 	return ks
 }
 
-func (ks *compactors) of(conversation string) *compactor {
+// use returns a conversation's compactor, which is kept until done is called.
+func (ks *compactors) use(conversation string) (k *compactor, done func()) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	if ks.all[conversation] == nil {
-		ks.all[conversation] = &compactor{busy: make(chan struct{}, 1)}
+	if k = ks.all[conversation]; k == nil {
+		k = &compactor{busy: make(chan struct{}, 1)}
+		ks.all[conversation] = k
 	}
-	return ks.all[conversation]
+	k.users++
+	return k, func() {
+		ks.mu.Lock()
+		defer ks.mu.Unlock()
+		if k.users--; k.users == 0 && ks.all[conversation] == k {
+			delete(ks.all, conversation)
+		}
+	}
 }
 
 func (ks *compactors) failing(conversation string) bool {
-	ks.mu.Lock()
-	k := ks.all[conversation]
-	ks.mu.Unlock()
-	return k != nil && k.failed() > 0
+	k, done := ks.use(conversation)
+	defer done()
+	return k.failures.Load() > 0
+}
+
+// now compacts for someone who waits. What has to be done without a model is made again in the background.
+func (ks *compactors) now(ctx context.Context, a *Agent, c compaction, mark int64) (*Entry, error) {
+	k, done := ks.use(c.conversation)
+	defer done()
+	c.urgent = true
+	summary, err := k.do(ctx, a, c, mark)
+	if err == nil && summary != nil && summary.Fallback {
+		ks.start(a, c, summary.ID)
+	} else if err == nil && summary != nil {
+		ks.drop(c.conversation) // no retry is needed any more
+	}
+	return summary, err
 }
 
 // start compacts in the background, with a few retries, unless that is under way.
 func (ks *compactors) start(a *Agent, c compaction, mark int64) {
-	k := ks.of(c.conversation)
-	k.mu.Lock()
-	defer k.mu.Unlock()
+	k, done := ks.use(c.conversation)
+	defer done()
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
 	if k.retrying != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(ks.ctx)
-	k.retrying, c.urgent = cancel, false
+	k.users, k.retrying, c.urgent = k.users+1, cancel, false
 	ks.running.Go(func() {
-		defer ks.drop(c.conversation)
-		for _, wait := range []time.Duration{0, 5 * time.Second, time.Minute, 5 * time.Minute, 25 * time.Minute, time.Hour}[min(k.failed(), 1):] {
+		defer done()
+		defer func() {
+			ks.mu.Lock()
+			defer ks.mu.Unlock()
+			k.retrying = nil
+			cancel()
+		}()
+		for _, wait := range []time.Duration{0, 5 * time.Second, time.Minute, 5 * time.Minute, 25 * time.Minute, time.Hour}[min(k.failures.Load(), 1):] {
 			select {
 			case <-ctx.Done():
 				return
@@ -180,18 +212,14 @@ func (ks *compactors) start(a *Agent, c compaction, mark int64) {
 	})
 }
 
+// drop ends a conversation's retries, and forgets its failures.
 func (ks *compactors) drop(conversation string) {
 	ks.mu.Lock()
-	k := ks.all[conversation]
-	delete(ks.all, conversation)
-	ks.mu.Unlock()
-	if k != nil {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.retrying != nil {
-			k.retrying()
-		}
+	defer ks.mu.Unlock()
+	if k := ks.all[conversation]; k != nil && k.retrying != nil {
+		k.retrying()
 	}
+	delete(ks.all, conversation)
 }
 
 func (ks *compactors) close() {

@@ -84,6 +84,9 @@ func (e *Entry) forModel(withReasoning bool) *model.Message {
 		m.Text = strings.TrimSpace(e.Note + "\n" + cmp.Or(e.Short, e.Text))
 	case Summary:
 		m.Role, m.Text = model.User, "[Summary of the conversation so far]\n"+e.Text
+		if e.Request != "" {
+			m.Text += "\n\n[The summary ends in the midst of the work on this message of the user's]\n" + e.Request
+		}
 	}
 	if withReasoning {
 		m.Reasoning = e.Reasoning
@@ -105,7 +108,7 @@ func sizeOf(s string) size {
 func (e *Entry) measure() size {
 	if e.size.most == 0 {
 		const framing, image, largestImage = 16, 1600, 5000
-		e.size = sizeOf(e.Note).plus(sizeOf(cmp.Or(e.Short, e.Text))).plus(size{framing/2 + len(e.Images)*image, 4*framing + len(e.Reasoning) + len(e.Images)*largestImage})
+		e.size = sizeOf(e.Note + e.Request).plus(sizeOf(cmp.Or(e.Short, e.Text))).plus(size{framing/2 + len(e.Images)*image, 4*framing + len(e.Reasoning) + len(e.Images)*largestImage})
 		for _, c := range e.Calls {
 			e.size = e.size.plus(sizeOf(c.Args)).plus(size{framing, 4*framing + len(c.Name) + len(c.ID) + len(c.Opaque)})
 		}

@@ -59,8 +59,9 @@ type Detail struct {
 	Results []model.Result `json:"results,omitempty"`
 
 	// Of a Summary.
-	Through  int64 `json:"through,omitempty"`  // the last entry that it stands for
-	Fallback bool  `json:"fallback,omitempty"` // made without a model, and so to be made again
+	Through  int64  `json:"through,omitempty"`  // the last entry that it stands for
+	Fallback bool   `json:"fallback,omitempty"` // made without a model, and so to be made again
+	Request  string `json:"request,omitempty"`  // what the user asked in Turn, if that had no answer yet
 }
 
 const selectEntries = `SELECT id, kind, text, detail, created_at FROM log WHERE conversation = $1`
@@ -170,6 +171,7 @@ func (a *Agent) ClearTools(ctx context.Context, conversation, space string) (rem
 func (a *Agent) Clear(ctx context.Context, conversation, space string) (err error) {
 	// Each row takes its part of the search index with it, so a long log goes in batches, and others get their turn to write.
 	const batch = 100
+	ctx = context.WithoutCancel(ctx) // /stop must not leave half a conversation
 	a.histories.drop(conversation)
 	for deleted := int64(batch); deleted == batch; {
 		if deleted, err = a.DB.Exec(ctx, `DELETE FROM log WHERE id IN (SELECT id FROM log WHERE conversation = $1 ORDER BY id LIMIT $2)`, conversation, batch); err != nil {

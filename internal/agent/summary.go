@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"claw/internal/chat"
@@ -33,7 +35,8 @@ func (a *Agent) summarise(ctx context.Context, c compaction, h *history, through
 	if base != nil {
 		notes = base.Text
 	}
-	rest := transcript(entries, 8000, 2000)
+	// Notes pile up in an idle chat, and reading months of them must not eat the day's cap. The memory tool has the rest.
+	rest := headAndTail(transcript(entries, math.MaxInt, 2000), max(1<<20, 6*c.room), "[…]")
 	for done := false; !done; done = rest == "" {
 		err = a.Models.Do(ctx, c.model, func(p *model.Provider) error {
 			window := p.Info(ctx).Window
@@ -70,6 +73,7 @@ func (a *Agent) merge(ctx context.Context, c compaction, p *model.Provider, note
 		}, func(string) {})
 		if err == nil {
 			merged = within(strings.TrimSpace(text.Clean(response.Message.Text)), tokens*3/2)
+			response.Usage.Output = cmp.Or(response.Usage.Output, sizeOf(response.Message.Text).guess)
 		}
 		return response.Usage, err
 	})

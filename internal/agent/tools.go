@@ -42,8 +42,9 @@ func (r *run) runTools(ctx context.Context, calls []model.Call) *Entry {
 			} else if err != nil {
 				said = "Error: " + err.Error()
 			}
-			outcomes[i], e.Results[i] = outcome, model.Result{CallID: call.ID, Text: r.shorten(text.Clean(said), room), Failed: err != nil}
-			r.turn.Emit(chat.Event{Kind: chat.ToolEnded, Tool: call.Name, CallID: call.ID, Text: text.Head(e.Results[i].Text, 1000), Failed: err != nil})
+			said = r.shorten(caller.Conversation, caller.Space, text.Clean(said), room)
+			outcomes[i], e.Results[i] = outcome, model.Result{CallID: call.ID, Text: said, Failed: err != nil}
+			r.turn.Emit(chat.Event{Kind: chat.ToolEnded, Tool: call.Name, CallID: call.ID, Text: text.Head(said, 1000), Failed: err != nil})
 			return nil
 		}
 		if invocation.Ordered || len(calls) == 1 {
@@ -66,7 +67,7 @@ func (r *run) runTools(ctx context.Context, calls []model.Call) *Entry {
 }
 
 // shorten keeps the head and tail of a text that passes a number of tokens, and puts all of it into a workspace file.
-func (r *run) shorten(whole string, tokens int) string {
+func (a *Agent) shorten(conversation, space, whole string, tokens int) string {
 	if len(whole) <= tokens {
 		return whole
 	}
@@ -74,9 +75,9 @@ func (r *run) shorten(whole string, tokens int) string {
 	if guess <= tokens {
 		return whole
 	}
-	path := overflowFolder(r.turn.Conversation) + "/" + fingerprint(whole) + ".txt"
+	path := overflowFolder(conversation) + "/" + fingerprint(whole) + ".txt"
 	where := "All of it is in " + path + ", to be read in parts."
-	if err := r.Spaces.Write(r.turn.Space, path, strings.NewReader(whole)); err != nil {
+	if err := a.Spaces.Write(space, path, strings.NewReader(whole)); err != nil {
 		where = "It could not be saved: " + err.Error()
 	}
 	keep := len(whole) / 4 * 3 * tokens / guess

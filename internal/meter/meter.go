@@ -114,6 +114,9 @@ func (m *Meter) Reserve(ctx context.Context, order Order, commit Commit) (*Hold,
 		if err = cmp.Or(err, refusal); err == nil && h.id != "" && m.db.Postgres() {
 			err = h.verify(ctx, order)
 		}
+		if id := h.id; err != nil && id != "" { // a commit that reports an error may still have gone through
+			m.Commit(ctx, func(tx *store.Tx) error { return m.settle(tx, id, charge{}) })
+		}
 		if !errors.Is(err, errBlocked) {
 			return h, err
 		}
@@ -163,28 +166,24 @@ func (h *Hold) reserve(tx *store.Tx, order Order, inTurn bool) error {
 		h.id, h.m.db.Self(), order.User.ID, order.Background, int64(worst), store.JSON(h.charge))
 }
 
-// verify withdraws a committed reservation that turns out to pass a cap together with others.
+// verify reports whether a committed reservation turns out to pass a cap together with others.
 // Of two that raced, the later to look sees both, so gateways need no lock in common.
 func (h *Hold) verify(ctx context.Context, order Order) error {
 	account, err := h.m.account(h.m.db.Read(ctx), order.User.ID, order.User.Plan, h.charge.Day)
 	if err == nil && slices.ContainsFunc(account.caps(order.Background), func(c limit) bool { return c.reserved > c.left }) {
-		err = errBlocked
-	}
-	if err != nil {
-		id := h.id
-		h.m.Commit(ctx, func(tx *store.Tx) error { return h.m.settle(tx, id, charge{}) })
+		return errBlocked
 	}
 	return err
 }
 
-// Close prices the call, and returns the write that settles it, which the caller must commit.
-// written is the size in bytes of what the model wrote, for a call that reported no usage.
-func (h *Hold) Close(reported chat.Usage, written int, failure error) (chat.Usage, func(*store.Tx) error) {
+// Close prices the call, and returns the write that settles it. If the caller has not committed that
+// when ctx ends, the meter does. written is the size in bytes of what the model wrote, for a call that reported no usage.
+func (h *Hold) Close(ctx context.Context, reported chat.Usage, written int, failure error) (chat.Usage, func(*store.Tx) error) {
 	c := h.charge
 	if refused, ok := errors.AsType[*model.Error](failure); ok && refused.Unbilled {
 		c.Usage = chat.Usage{}
 	} else {
-		if reported.Prompt() > 0 {
+		if c.Usage.Output = reported.Output; reported.Prompt() > 0 {
 			c.Usage = reported
 		}
 		if failure != nil || reported.Output == 0 {
@@ -192,7 +191,15 @@ func (h *Hold) Close(reported chat.Usage, written int, failure error) (chat.Usag
 		}
 	}
 	c.Usage.Cost = h.price.Cost(c.Usage)
-	return c.Usage, func(tx *store.Tx) error { return h.m.settle(tx, h.id, c) }
+	settle := func(tx *store.Tx) error { return h.m.settle(tx, h.id, c) }
+	if h.id == "" { // only a reservation keeps a call from being settled twice
+		return c.Usage, settle
+	}
+	stop := context.AfterFunc(ctx, func() { h.m.Commit(ctx, settle) })
+	return c.Usage, func(tx *store.Tx) error {
+		tx.OnCommit(func() { stop() })
+		return settle(tx)
+	}
 }
 
 // Pay meters one call whose cost is committed on its own, such as an embedding or a summary.
@@ -202,7 +209,7 @@ func (m *Meter) Pay(ctx context.Context, order Order, call func(maxOutput int) (
 		return chat.Usage{}, err
 	}
 	reported, failure := call(hold.MaxOutput)
-	usage, settle := hold.Close(reported, 0, failure)
+	usage, settle := hold.Close(ctx, reported, 0, failure)
 	m.Commit(ctx, settle)
 	return usage, failure
 }
