@@ -11,12 +11,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"claw/e2e/rig"
 	"claw/internal/chat"
+	"claw/internal/disk"
 	"claw/internal/model/modeltest"
 	"claw/internal/protocol"
 	"claw/internal/store"
@@ -60,10 +62,19 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 		}
 		t.Logf("after %s, every chat was answered again within %v", after, time.Since(began).Round(100*time.Millisecond))
 	}
+	// Some schedules come due during each trouble, and some just after it.
+	schedules := 0
+	plan := func() {
+		for _, seconds := range []int{1, 1, 2, 4, 7} {
+			schedules++
+			rig.Contains(t, gateways[schedules%3].Ask(fmt.Sprintf(`tool schedule action=create when="in %ds" prompt=tick%d`, seconds, schedules)), "[OK]")
+		}
+	}
 	tr.during(func() {
 		moves("the start")
 		time.Sleep(6 * time.Second) // nobody is taken for dead just after PostgreSQL's start
 
+		plan()
 		killed := gateways[leader(t, gateways)]
 		killed.Kill()
 		tr.crashed()
@@ -71,6 +82,7 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 		moves("a kill")
 		killed.Start()
 
+		plan()
 		paused := gateways[leader(t, gateways)]
 		rig.Must(t, paused.Process().Signal(syscall.SIGSTOP))
 		tr.crashed()
@@ -78,6 +90,7 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 		rig.Must(t, paused.Process().Signal(syscall.SIGCONT))
 		rig.Eventually(t, "the paused gateway notices", func() bool { return strings.Contains(paused.Log.String(), "taken for dead") })
 
+		plan()
 		postgres.Crash()
 		moves("a crash of PostgreSQL")
 	})
@@ -85,6 +98,73 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 	for _, g := range gateways {
 		rig.Contains(t, g.Ask("m9x1"), "answers m9x1")
 	}
+	db := gateways[0].DB()
+	for _, table := range []string{"schedules", "inbox", "reservations"} {
+		rig.Eventually(t, "no "+table+" are left", func() bool { return rowsOf(t, db, table) == 0 })
+	}
+	runs, err := store.All(db.Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM tasks WHERE status = 'completed' GROUP BY source_id`)
+	if err != nil || !slices.Equal(runs, slices.Repeat([]int{1}, schedules)) || rowsOf(t, db, "tasks") != schedules {
+		t.Fatalf("%d schedules ran %v times: %v", schedules, runs, err)
+	}
+}
+
+func rowsOf(t *testing.T, db *store.DB, table string) int {
+	n, err := store.One(db.Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM `+table)
+	rig.Must(t, err)
+	return n
+}
+
+func TestUnpairingStopsATurnThatRunsOnAnotherGateway(t *testing.T) {
+	t.Parallel()
+	database, model := storetest.PostgresURL(t), newModel(t, obedient)
+	port, config := withTCP(t)
+	rig.NewOn(t, database, free(model)+config).Start()
+	other := rig.NewOn(t, database, free(model)).Start()
+	line, id, token := tcpPair(t, other, port, "pair")
+	line.Say("hang")
+	rig.Eventually(t, "the model hangs", func() bool { return len(model.Requests()) == 1 })
+	rig.Contains(t, other.Ask("unpair "+id), "Device unpaired")
+	rig.Eventually(t, "the model's connection closes", func() bool { return model.Requests()[0].Context.Err() != nil })
+	rig.Contains(t, tcpScript(t, port, "auth "+token+"\nstatus\n"), "Access denied")
+}
+
+func TestWrongPairingCodesAddUpAcrossGateways(t *testing.T) {
+	t.Parallel()
+	database := storetest.PostgresURL(t)
+	var ports [2]int
+	var g *rig.Gateway
+	for i := range ports {
+		var config string
+		ports[i], config = withTCP(t)
+		g = rig.NewOn(t, database, config).Start()
+	}
+	owner := g.Console()
+	code := rig.After(t, owner.Ask("pair"), "code: ")
+	var guessers sync.WaitGroup
+	for i := range 10 {
+		line := rig.Dial(t, ports[i%2])
+		guessers.Go(func() { rig.Tell(t, line, fmt.Sprintf("verify 100000%d", i), "Invalid or expired code") })
+	}
+	guessers.Wait()
+	rig.Contains(t, owner.Notice().Message, "10 wrong pairing codes were tried")
+	for _, port := range ports {
+		rig.Contains(t, tcpScript(t, port, "verify "+code+"\n"), "Invalid or expired code")
+	}
+}
+
+func TestTheActivityFeedFollowsOtherGateways(t *testing.T) {
+	t.Parallel()
+	gateways, _ := rig.Cluster(t, storetest.PostgresURL(t), 2, "")
+	bob := rig.Open(t, gateways[1].AddUser("Bob", chat.Member).Client, nil)
+	watch := ownTerminal(t, gateways[0]).start("activity", "watch")
+	watch.until("replay_done")
+	work := lastWord(gateways[1].Ask(`tool activity action=publish title="Tariff Report" text=steel`))
+	rig.Contains(t, watch.until("aiwork_publish"), "Tariff Report")
+	bob.Ask("tool activity action=comment text=Nice id=" + work)
+	rig.Contains(t, watch.until("comment_received"), "commented on Tariff Report")
+	rig.Must(t, watch.cmd.Process.Signal(os.Interrupt))
+	watch.until(`"event":"closed"`)
+	watch.exits(0)
 }
 
 func TestUsersNeedNotCareWhichGatewayTheyReach(t *testing.T) {
@@ -192,6 +272,18 @@ func TestMigrateMovesAHomeToPostgreSQL(t *testing.T) {
 	g := rig.NewOn(t, "", config).Start()
 	g.Ask("my locker code is 4711, 世界")
 	g.Ask(`call write {"path":"notes/a.txt","content":"kept"}`)
+	g.Ask("tool write path=notes/index.html content=hello")
+	for _, command := range []string{
+		`tool memory action=save text="the boat is called Mirabel"`, `tool memory action=search query=boat`,
+		`tool schedule action=create when="every 24h" prompt=water`, `tool activity action=publish title=Tariffs text=steel`,
+		`tool role action=save name=alex instructions=brief`, `tool app action=deploy path=notes`,
+	} {
+		rig.Contains(t, g.Ask(command), "[OK]")
+	}
+	keys := []string{"a2a.key", "whatsapp/keys.db"}
+	for _, name := range keys {
+		rig.Must(t, disk.WriteFile(filepath.Join(g.Home, name), []byte(name)))
+	}
 	usage := g.Ask("/usage")
 	member := g.AddUser("Bob", chat.Member)
 	rig.Contains(t, g.Run("", "migrate", target).Err, "stop the gateway first")
@@ -203,6 +295,11 @@ func TestMigrateMovesAHomeToPostgreSQL(t *testing.T) {
 		t.Fatalf("%+v", result)
 	}
 	rig.Contains(t, g.Run("", "migrate").Err, "already used")
+	for _, name := range keys {
+		if content, err := os.ReadFile(filepath.Join(files, name)); err != nil || string(content) != name {
+			t.Fatalf("%s holds %q: %v", name, content, err)
+		}
+	}
 	rig.Must(t, os.RemoveAll(filepath.Join(g.Home, "workspaces")))
 	if got := g.Start().Ask("/usage"); got != usage {
 		t.Fatalf("the ledger was:\n%s\nand is:\n%s", usage, got)
@@ -210,7 +307,13 @@ func TestMigrateMovesAHomeToPostgreSQL(t *testing.T) {
 	rig.Contains(t, g.Ask(`call read {"path":"notes/a.txt"}`), "result: kept")
 	rig.Contains(t, lastBody(model), "my locker code is 4711, 世界")
 	rig.Contains(t, rig.Open(t, member.Client, nil).Ask("hi"), "echo: hi")
-	if n, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM users`); err != nil || n != 2 {
-		t.Fatalf("%d users, %v", n, err)
+	rig.Contains(t, g.Ask("tool memory action=search query=boat"), "Mirabel")
+	rig.Contains(t, g.Ask(`tool schedule action=create when="every 12h" prompt=feed`), "[OK]")
+	rig.Contains(t, g.Ask("/schedules"), "water", "feed")
+	db := g.DB()
+	for table, want := range map[string]int{"users": 2, "roles": 1, "apps": 1} {
+		if n := rowsOf(t, db, table); n != want {
+			t.Fatalf("%d %s", n, table)
+		}
 	}
 }

@@ -172,8 +172,8 @@ func (a *App) wireMetrics(context.Context) error {
 	return nil
 }
 
-// SharedFolders lists what lies in [storage].files.
-func SharedFolders() []string { return []string{"workspaces"} }
+// SharedFolders lists the folders and files that lie in [storage].files.
+func SharedFolders() []string { return []string{"workspaces", "whatsapp", "a2a.key"} }
 
 // expectedChannels is [channels].active, without the console while no terminal is attached.
 func (a *App) expectedChannels() []string {
