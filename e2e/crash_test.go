@@ -70,3 +70,23 @@ func TestASendInDoubtRepeatsOnceAndNotAtEveryStart(t *testing.T) {
 	tg.Say(tgOwner, "last")
 	rig.Contains(t, heard(t, tg, tgOwner), "echo: last")
 }
+
+func TestACommandOfferedAgainIsNeitherRunNorAnsweredAgain(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	model := modeltest.New(t, modeltest.Replies(modeltest.Reply{Text: "not stopped", Gate: release}))
+	tg, config := withTelegram(t)
+	g := rig.Start(t, "[server]\ndrain = \"50ms\"\n"+free(model)+config)
+	stop, typo := tg.Say(tgOwner, "/stop"), tg.Say(tgOwner, "/stauts")
+	rig.Contains(t, heard(t, tg, tgOwner)+heard(t, tg, tgOwner), "Stopped all", "Unknown command")
+	tg.Say(tgOwner, "hello")
+	rig.Eventually(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
+	g.Stop()
+	tg.Offer(stop)
+	tg.Offer(typo)
+	tg.Say(tgOwner, "/channels")
+	g.Start()
+	rig.Contains(t, heard(t, tg, tgOwner), "Active channels")
+	close(release)
+	rig.Contains(t, heard(t, tg, tgOwner), "not stopped")
+}

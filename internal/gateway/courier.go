@@ -177,10 +177,7 @@ func (g *Gateway) deliver(ctx context.Context, c *courier, p parcel) error {
 			return content, nil
 		}
 	}
-	parts := []chat.Reply{p.reply}
-	if formatter, ok := c.link.channel.(Formatter); ok && !p.reply.Empty() {
-		parts = formatter.Format(p.reply)
-	}
+	parts, _ := format(c.link.channel, p.reply) // Recover has logged it
 	for i := p.partsSent; i < len(parts); i++ {
 		parts[i].ID = p.reply.ID + "-" + strconv.Itoa(i)
 		err := g.sendPart(ctx, c, parts[i])
@@ -237,6 +234,16 @@ func (g *Gateway) sendPart(ctx context.Context, c *courier, part chat.Reply) err
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// format leaves a reply that its Formatter panics on as it is: the row would end the gateway again at every start.
+func format(channel Channel, reply chat.Reply) (parts []chat.Reply, err error) {
+	defer action.Recover(&err)
+	parts = []chat.Reply{reply}
+	if formatter, ok := channel.(Formatter); ok && !reply.Empty() {
+		parts = formatter.Format(reply)
+	}
+	return parts, nil
 }
 
 func send(ctx context.Context, channel Channel, part chat.Reply) (err error) {

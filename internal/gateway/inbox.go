@@ -61,7 +61,9 @@ func (in *intake) take(ctx context.Context, m chat.Message) error {
 		err = g.Actions.Policy.Check(call.User, access.Chat())
 	}
 	if err != nil {
-		g.answer(ctx, call, chat.Reply{}, err)
+		if in.firstSeen(ctx, call) {
+			g.answer(ctx, call, chat.Reply{}, err)
+		}
 		return nil
 	}
 
@@ -70,7 +72,9 @@ func (in *intake) take(ctx context.Context, m chat.Message) error {
 		if err := in.commit(ctx); err != nil {
 			return err
 		}
-		g.runAtOnce(ctx, call, command)
+		if in.firstSeen(ctx, call) {
+			g.runAtOnce(ctx, call, command)
+		}
 		return nil
 	}
 	in.held = append(in.held, m)
@@ -91,14 +95,30 @@ func (in *intake) take(ctx context.Context, m chat.Message) error {
 	return nil
 }
 
+const noteReceived = `INSERT INTO received (id, at) VALUES ($1, $2) ON CONFLICT DO NOTHING`
+
+func receipt(m chat.Message) string { return m.From.Channel + ":" + m.ID }
+
+// firstSeen notes the id of a message that is not stored, and reports whether it is new: a /stop that a service
+// offers again must not stop what came after it. A Host's client asks again only because it missed the answer.
+func (in *intake) firstSeen(ctx context.Context, call *action.Call) bool {
+	m := call.Message
+	if m.ID == "" || call.User.Rank == chat.Stranger || in.g.link(m.From.Channel).host != nil {
+		return true
+	}
+	in.writes = append(in.writes, func(tx *store.Tx) error { return tx.Exec(noteReceived, receipt(m), store.Now()) })
+	_, err := store.One(in.g.DB.Read(ctx), store.Column[int64], `SELECT at FROM received WHERE id = $1`, receipt(m))
+	return err != nil
+}
+
 // repeated tells a client that sends a message again, having lost its connection, if another of the chat's clients has taken the answer.
 func (g *Gateway) repeated(ctx context.Context, tx *store.Tx, call *action.Call) error {
 	m := call.Message
 	if l := g.link(m.From.Channel); l.host == nil {
 		return nil
 	}
-	open, err := store.One(tx, store.Column[bool], `SELECT EXISTS (SELECT 1 FROM inbox WHERE conversation = $1 AND message LIKE $4)
-		OR EXISTS (SELECT 1 FROM outbox WHERE channel = $2 AND chat = $3 AND reply LIKE $4)`, call.Conversation, m.From.Channel, m.From.Chat, `%"`+m.ID+`"%`)
+	open, err := store.One(tx, store.Column[bool], `SELECT EXISTS (SELECT 1 FROM inbox WHERE conversation = $1 AND REPLACE(message, $4, '') <> message)
+		OR EXISTS (SELECT 1 FROM outbox WHERE channel = $2 AND chat = $3 AND REPLACE(reply, $4, '') <> reply)`, call.Conversation, m.From.Channel, m.From.Chat, store.JSON(m.ID))
 	if err == nil && !open {
 		tx.OnCommit(func() {
 			g.answer(ctx, call, chat.Reply{}, chat.Answered.Because("This message has been answered; the answer is in the conversation."))
@@ -129,7 +149,7 @@ func (in *intake) commit(ctx context.Context) error {
 		}
 		return nil
 	})
-	if len(held) == 0 { // only the time of last use was lost, and commands must work on a full disk
+	if len(held) == 0 { // only an id or the time of last use was lost, and commands must work on a full disk
 		return nil
 	}
 	if err != nil {
@@ -142,7 +162,7 @@ func (in *intake) commit(ctx context.Context) error {
 
 // notStored tells the sender, once however often the channel offers the message.
 func (g *Gateway) notStored(ctx context.Context, m chat.Message, cause error) {
-	if ctx.Err() != nil || m.ID != "" && g.couriers.toldBefore(m.From.Channel+":"+m.ID) {
+	if ctx.Err() != nil || m.ID != "" && g.couriers.toldBefore(receipt(m)) {
 		return
 	}
 	slog.Error("cannot store a message", "channel", m.From.Channel, "error", cause)
@@ -222,7 +242,7 @@ func (g *Gateway) enqueue(tx *store.Tx, call *action.Call) (seq int64, err error
 		return 0, ErrQueueFull
 	}
 	if m.ID != "" {
-		added, err := tx.Change(`INSERT INTO received (id, at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, m.From.Channel+":"+m.ID, store.Now())
+		added, err := tx.Change(noteReceived, receipt(m), store.Now())
 		if added == 0 {
 			return 0, err
 		}

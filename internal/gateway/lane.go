@@ -46,6 +46,8 @@ func (g *Gateway) runLane(l *lane) {
 			failures++
 			slog.Error("a conversation is held up", "error", err)
 			more = sleep(g.work, min(backoff(failures), 5*time.Second), nil)
+		} else {
+			failures = 0
 		}
 		g.mu.Lock()
 		if !g.open || !more && !l.woken {

@@ -27,8 +27,6 @@ type cluster struct {
 	process string
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	// inDoubt says that work may be waiting which nobody has heard of.
-	inDoubt atomic.Bool
 
 	mu    sync.Mutex
 	id    string // changes when its leases are lost, so that nothing from before can write
@@ -67,7 +65,7 @@ func joinCluster(ctx context.Context, p *postgres, bus *bus) (*cluster, error) {
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.running.Go(func() { c.keepAlive(ctx, pulses) })
 	c.running.Go(func() { c.notices.receive(ctx, listener) })
-	c.running.Go(func() { c.notices.transmit(ctx, &c.inDoubt) })
+	c.running.Go(func() { c.notices.transmit(ctx, &c.p.inDoubt) })
 	return c, nil
 }
 
@@ -146,7 +144,7 @@ func (c *cluster) keepAlive(ctx context.Context, pulses *spare) {
 			if err := c.register(ctx, conn); err != nil {
 				return err
 			}
-			c.inDoubt.Store(true)
+			c.p.inDoubt.Store(true)
 		}
 		term.Reset(leaseTerm - time.Since(began))
 		return c.reap(ctx, conn)
@@ -209,9 +207,9 @@ func (c *cluster) reap(ctx context.Context, conn *pgx.Conn) error {
 			delete(c.stuck, name)
 		}
 		c.mu.Unlock()
-		c.inDoubt.Store(true)
+		c.p.inDoubt.Store(true)
 	}
-	if c.inDoubt.Swap(false) {
+	if c.p.inDoubt.Swap(false) {
 		c.notices.bus.deliver(gapTopic, nil)
 		c.broadcast(gapTopic, nil)
 	}

@@ -23,6 +23,8 @@ const statementLimit = time.Minute
 type postgres struct {
 	pool  *pgxpool.Pool
 	trips atomic.Int64
+	// inDoubt says that work may be waiting which nobody has heard of.
+	inDoubt atomic.Bool
 	*cluster
 }
 
@@ -71,9 +73,17 @@ func (p *postgres) read(ctx context.Context, query string, args []any) (rows, er
 	result, err := p.pool.Query(ctx, query, args...)
 	if err != nil {
 		cancel()
-		return nil, classify(err)
+		return nil, p.doubt(classify(err))
 	}
-	return postgresRows{result, func() error { cancel(); return nil }}, nil
+	return postgresRows{result, func() error { cancel(); return p.doubt(classify(result.Err())) }}, nil
+}
+
+// doubt has a gap follow an outage: a write may have been committed with nobody told, or a catching up has failed.
+func (p *postgres) doubt(err error) error {
+	if err != nil && Unavailable(err) {
+		p.inDoubt.Store(true)
+	}
+	return err
 }
 
 type postgresRows struct {
@@ -120,10 +130,8 @@ func (p *postgres) write(ctx context.Context, fn func(*Tx) error) error {
 			held.lose(ErrLeaseLost)
 		case tries < 4 && (deadlock || Unavailable(err) && !sent): // as on a connection from before a restart
 			continue
-		case sent && Unavailable(err): // it may have been committed, and then nobody has been told
-			p.inDoubt.Store(true)
 		}
-		return err
+		return p.doubt(err)
 	}
 }
 

@@ -140,10 +140,10 @@ func TestNoticesOfAnySizeReachOtherGatewaysInOrder(t *testing.T) {
 	url := storetest.PostgresURL(t)
 	here, there := storetest.OpenURL(t, url), storetest.OpenURL(t, url)
 	heard := make(chan string, 100)
-	store.NewTopic[string](there, "words").Subscribe(func(word string) { heard <- word })
+	store.NewTopic[string](there, "any\twords\n\x00").Subscribe(func(word string) { heard <- word })
 	words := []string{"same", "same", strings.Repeat("世界\t\n", 20_000), "", strings.Repeat("a", 50_000), "last"}
 	for _, word := range words {
-		store.NewTopic[string](here, "words").Publish(word)
+		store.NewTopic[string](here, "any\twords\n\x00").Publish(word)
 	}
 	for i, want := range words {
 		select {
@@ -180,4 +180,17 @@ func TestAGatewayThatLostItsLeaseCanWriteNothing(t *testing.T) {
 		t.Fatal("its work goes on")
 	}
 	must(t, second.Lead(t.Context(), "work", func(context.Context) error { return nil }))
+}
+
+func TestAFailedReadIsFollowedByAGap(t *testing.T) {
+	db := storetest.OpenURL(t, storetest.PostgresURL(t))
+	ctx, gap := context.WithTimeout(t.Context(), time.Minute)
+	defer gap()
+	db.OnGap(gap)
+	if _, err := store.One(db.Read(t.Context()), store.Column[bool], `SELECT pg_terminate_backend(pg_backend_pid()) FROM pg_sleep(0)`); !store.Unavailable(err) {
+		t.Fatalf("got %v", err)
+	}
+	if <-ctx.Done(); !errors.Is(ctx.Err(), context.Canceled) {
+		t.Fatal("whoever was catching up is never told to try again")
+	}
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"net/url"
 	"slices"
 	"sync"
 )
@@ -14,7 +15,9 @@ type Topic[T any] struct {
 }
 
 // NewTopic returns the topic of that name. T must survive encoding as JSON.
-func NewTopic[T any](db *DB, name string) Topic[T] { return Topic[T]{db, name} }
+func NewTopic[T any](db *DB, name string) Topic[T] {
+	return Topic[T]{db, url.QueryEscape(name)} // it may hold a chat's id, and travels in a line of text
+}
 
 // Publish calls this gateway's subscribers before it returns, and the others' soon after.
 // To announce a write, call it from Tx.OnCommit.

@@ -1,0 +1,65 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"claw/internal/access"
+	"claw/internal/action"
+	"claw/internal/chat"
+	"claw/internal/store"
+	"claw/internal/store/storetest"
+)
+
+// A booth is a Host that is always connected, and whose Formatter has a bug.
+type booth struct{ sent chan chat.Reply }
+
+func (booth) Name() string                   { return "booth" }
+func (booth) Holds(string) bool              { return true }
+func (booth) Format(chat.Reply) []chat.Reply { panic("a bug") }
+
+func (booth) Run(ctx context.Context, _ Inbox) error {
+	<-ctx.Done()
+	return nil
+}
+
+func (b booth) Send(_ context.Context, reply chat.Reply) error {
+	b.sent <- reply
+	return nil
+}
+
+func TestAMessageSentAgainGetsItsOneAnswerWhateverItsID(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, db *store.DB) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer cancel()
+		directory, err := access.Open(ctx, db, "Ann")
+		if err != nil {
+			t.Fatal(err)
+		}
+		release, started, channel := make(chan struct{}), make(chan struct{}), booth{make(chan chat.Reply, 4)}
+		g := New(Options{DB: db, Directory: directory, Actions: action.NewRegistry(nil), ParallelTurns: 1}, func(context.Context, *Turn) (chat.Reply, error) {
+			<-release
+			return chat.Reply{Text: "the answer"}, nil
+		})
+		g.Add(channel)
+		running.Go(func() { g.Run(ctx, func() { close(started) }) })
+		<-started
+
+		m := chat.Message{ID: `<a&b>\"%`, From: chat.Address{Chat: "1"}, Sender: chat.Sender{UserID: directory.OwnerID()}, Text: "hi"}
+		err = errors.Join(g.accept(ctx, "booth", []chat.Message{m}), g.accept(ctx, "booth", []chat.Message{m}))
+		close(release)
+		select {
+		case reply := <-channel.sent:
+			if err != nil || reply.Text != "the answer" {
+				t.Fatalf("got %q, %v", reply.Text, err)
+			}
+		case <-ctx.Done():
+			t.Fatal("no answer", err)
+		}
+	})
+}
