@@ -38,10 +38,11 @@ func (p parameter) choices() []string {
 func (p parameter) set(args reflect.Value, typed string) error {
 	field := args.FieldByIndex(p.Index)
 	kind := jsonType(p.Type)
-	if kind == "string" {
+	switch kind {
+	case "string":
 		quoted, _ := json.Marshal(typed) // a string always encodes
 		typed = string(quoted)
-	} else if kind == "boolean" {
+	case "boolean":
 		typed = strings.ToLower(typed)
 	}
 	if json.Unmarshal([]byte(typed), field.Addr().Interface()) != nil {

@@ -58,7 +58,7 @@ func (r *Registry) unknownCommand(rank chat.Rank, name string) error {
 }
 
 func fromWords(args reflect.Value, words *Words) error {
-	if parser, ok := args.Addr().Interface().(Parser); ok {
+	if parser, ok := reflect.TypeAssert[Parser](args.Addr()); ok {
 		if err := parser.Parse(words); err != nil {
 			return err
 		}

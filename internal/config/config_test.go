@@ -23,7 +23,7 @@ func TestAMistakeIsNamedByFileLineAndKey(t *testing.T) {
 		"[server]\n\nlisen = \"x\"":                                 "config.toml:3: unknown key server.lisen; did you mean server.listen?",
 		"daily_usd = 3":                                             "config.toml:1: unknown key daily_usd; did you mean limits.daily_usd?",
 		"[chanels]\nactive = []":                                    "config.toml:1: unknown key chanels; did you mean channels?",
-		"[providers.a]\napi = \"openai\"\nmodle = \"m\"":            "config.toml:3: unknown key providers.a.modle; did you mean providers.a.model?",
+		"[providers.a]\napi = \"openai\"\nmoddel = \"m\"":           "config.toml:3: unknown key providers.a.moddel; did you mean providers.a.model?",
 		"[limits]\nsteps_per_turn = \"many\"":                       "config.toml:2: limits.steps_per_turn: must be a whole number",
 		"[limits]\ndaily_usd = -1":                                  "config.toml:2: limits.daily_usd: must be between 0 and",
 		"[limits]\ndaily_usd = nan":                                 "config.toml:2: limits.daily_usd: must be between 0 and",

@@ -22,7 +22,7 @@ func (f file) decode(into any) error {
 		first := unknown.Errors[0]
 		line, _ := first.Position()
 		key := strings.Join(first.Key(), ".")
-		return fmt.Errorf("%s:%d: unknown key %s; did you mean %s?", f.path, line, key, nearestKey(first.Key())) //nolint:staticcheck // a question
+		return fmt.Errorf("%s:%d: unknown key %s; did you mean %s?", f.path, line, key, nearestKey(first.Key()))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()

@@ -63,7 +63,7 @@ func read(path string, into any) (file, error) {
 }
 
 func setDefaults(v reflect.Value) {
-	if section, ok := v.Addr().Interface().(interface{ defaults() }); ok {
+	if section, ok := reflect.TypeAssert[interface{ defaults() }](v.Addr()); ok {
 		section.defaults()
 	}
 	for field, value := range v.Fields() {
@@ -121,7 +121,7 @@ func settleSection(v reflect.Value, key string) *keyError {
 			v.FieldByName(secret).SetString(content)
 		}
 	}
-	if section, ok := v.Addr().Interface().(interface{ check() error }); ok {
+	if section, ok := reflect.TypeAssert[interface{ check() error }](v.Addr()); ok {
 		if err := section.check(); err != nil {
 			if bad, ok := errors.AsType[*keyError](err); ok {
 				return &keyError{join(key, bad.key), bad.problem}

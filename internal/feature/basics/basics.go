@@ -122,19 +122,19 @@ func uptime(d time.Duration) string {
 
 // channelTrouble lists the channels that are not up. Only the owner learns why.
 func (c *Commands) channelTrouble(_ context.Context, call *action.Call) string {
-	block := ""
+	lines := []string{"Channels"}
 	for _, name := range c.Channels() {
 		if health, ok := c.Gateway.Health(name); ok && !health.Up {
 			if call.User.Rank < chat.Owner {
 				health.State, _, _ = strings.Cut(health.State, ":")
 			}
-			block += "\n  " + name + ": " + health.State
+			lines = append(lines, name+": "+health.State)
 		}
 	}
-	if block == "" {
+	if len(lines) == 1 {
 		return ""
 	}
-	return "Channels" + block
+	return strings.Join(lines, "\n  ")
 }
 
 func (c *Commands) channels(context.Context, *action.Call, action.None) (any, error) {
