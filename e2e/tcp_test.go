@@ -159,6 +159,7 @@ func TestTCPExitDoesNotWaitForAHungTurn(t *testing.T) {
 	line, _, _ := tcpPair(t, g, port, "pair")
 	line.Say("hang")
 	rig.Eventually(t, "the turn runs", func() bool { return len(model.Requests()) == 1 })
+	time.Sleep(time.Second) // at least as long as a person takes
 	line.Say("quit")
 	rig.Contains(t, line.Rest(), "Goodbye!")
 }

@@ -126,6 +126,7 @@ func (c *conn) handshake() error {
 func (c *conn) converse(ctx context.Context, in gateway.Inbox) error {
 	reader := newLineReader(c.stream, c.write)
 	pace := rate.NewLimiter(linesPerSecond, linesPerSecond)
+	var last time.Time // when the line before came
 	for {
 		ahead := reader.more()
 		line, err := c.read(reader)
@@ -140,6 +141,8 @@ func (c *conn) converse(ctx context.Context, in gateway.Inbox) error {
 		if line == "" {
 			continue
 		}
+		scripted := ahead || time.Since(last) < c.ch.haste
+		last = time.Now()
 		if err := aside(func() error { return c.take(ctx, in, line) }); err != nil {
 			return err
 		}
@@ -147,7 +150,7 @@ func (c *conn) converse(ctx context.Context, in gateway.Inbox) error {
 		farewell := c.farewell
 		c.mu.Unlock()
 		if farewell != nil {
-			if ahead { // a script's "exit" comes after its questions; a person's means now
+			if scripted { // a script's "exit" comes after its questions; a person's means now
 				err = c.settle()
 			}
 			return cmp.Or(err, c.write(render(*farewell)))

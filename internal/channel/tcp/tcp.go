@@ -35,6 +35,8 @@ type Channel struct {
 
 	// patience is how long a client has to take a reply, and an unpaired one may be silent for silence.
 	patience, silence time.Duration
+	// haste is the time within which a line that follows another is a script's.
+	haste time.Duration
 
 	mu    sync.Mutex
 	chats map[string][]*conn // each slice is replaced, never changed
@@ -43,7 +45,10 @@ type Channel struct {
 
 // Listen opens the port.
 func Listen(ctx context.Context, cfg config.TCP, directory *access.Directory) (*Channel, error) {
-	ch := &Channel{directory: directory, most: cfg.MaxConnections, patience: 15 * time.Second, silence: 10 * time.Minute, chats: map[string][]*conn{}}
+	ch := &Channel{
+		directory: directory, most: cfg.MaxConnections, chats: map[string][]*conn{},
+		patience: 15 * time.Second, silence: 10 * time.Minute, haste: time.Second,
+	}
 	if cfg.TLSCert != "" {
 		// Read at each handshake, so that a renewed certificate needs no restart.
 		ch.tls = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {

@@ -17,15 +17,23 @@ import (
 	"claw/internal/store/storetest"
 )
 
+// An inbox records messages. It answers "exit" at once, and the line before it a little later.
 type inbox struct {
 	gateway.Inbox
+	ch       *Channel
 	accepted chan chat.Message
 }
 
 func (inbox) Ready()                        {}
 func (inbox) Flush(context.Context, string) {}
 
-func (in inbox) Accept(_ context.Context, messages ...chat.Message) error {
+func (in inbox) Accept(ctx context.Context, messages ...chat.Message) error {
+	if m := messages[0]; m.Text == "exit" {
+		time.AfterFunc(50*time.Millisecond, func() {
+			_ = in.ch.Send(ctx, chat.Reply{To: m.From, Text: "Because.", Answers: []string{m.From.Chat + "/1"}}) // the client checks
+		})
+		return in.ch.Send(ctx, chat.Reply{To: m.From, Text: "Goodbye!", Hangup: true, Answers: []string{m.ID}})
+	}
 	in.accepted <- messages[0]
 	return nil
 }
@@ -45,7 +53,7 @@ func dial(t *testing.T, tune func(*Channel)) (*Channel, *net.TCPConn, inbox) {
 	ch, err := Listen(t.Context(), config.TCP{Bind: "127.0.0.1", MaxConnections: 10}, directory)
 	must(t, err)
 	tune(ch)
-	in := inbox{accepted: make(chan chat.Message, 1)}
+	in := inbox{ch: ch, accepted: make(chan chat.Message, 1)}
 	var running sync.WaitGroup
 	running.Go(func() { _ = ch.Run(t.Context(), in) }) // it ends with the test
 	t.Cleanup(running.Wait)
@@ -89,6 +97,18 @@ func TestClientThatNeverReadsIsClosedAndItsReplyKept(t *testing.T) {
 func TestSilentStrangerIsToldAndClosed(t *testing.T) {
 	_, client, _ := dial(t, func(ch *Channel) { ch.silence = time.Millisecond })
 	if said, err := io.ReadAll(client); err != nil || string(said) != "Connection closed: "+string(errSilent)+".\r\n" {
+		t.Fatalf("got %q, %v", said, err)
+	}
+}
+
+func TestExitOnTheHeelsOfAQuestionWaitsForItsAnswer(t *testing.T) {
+	_, client, in := dial(t, func(ch *Channel) { ch.haste = time.Hour })
+	_, err := io.WriteString(client, "why?\n")
+	must(t, err)
+	<-in.accepted
+	_, err = io.WriteString(client, "exit\n") // in a packet of its own
+	must(t, err)
+	if said, err := io.ReadAll(client); err != nil || string(said) != "Because.\r\nGoodbye!\r\n" {
 		t.Fatalf("got %q, %v", said, err)
 	}
 }
