@@ -29,6 +29,9 @@ type backlog struct {
 	offset   int64
 	accepted map[int64]bool      // but not confirmed
 	seen     map[int64]time.Time // when a piece that may have a sequel first came
+	// stuck has messages handed in singly, from a failure until none is left. A batch
+	// can fail after some of its commands have run, which each try would run again.
+	stuck bool
 }
 
 // gather returns the messages that are new and complete, and whether others are not complete yet.
@@ -86,7 +89,7 @@ func (l *backlog) settle(updates []update, accepted []bundle) {
 		}
 	}
 	// With nothing to confirm there is no offset: after a quiet week the ids start anywhere.
-	l.offset = 0
+	l.offset, l.stuck = 0, l.stuck && len(updates) > len(accepted)
 	for _, u := range updates {
 		if l.offset = u.ID; !l.accepted[u.ID] {
 			break

@@ -42,7 +42,11 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 	}
 	for err == nil {
 		complete, waiting := c.backlog.gather(updates, time.Now())
+		if c.backlog.stuck && len(complete) > 1 {
+			complete = complete[:1]
+		}
 		if err = c.handIn(ctx, in, complete); err != nil {
+			c.backlog.stuck = true
 			break
 		}
 		c.backlog.settle(updates, complete)

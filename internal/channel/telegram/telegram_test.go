@@ -58,12 +58,13 @@ func (r *rig) start() *rig {
 }
 
 func (r *rig) Accept(_ context.Context, messages ...chat.Message) error {
-	if r.refuse == nil {
-		for _, m := range messages {
-			r.accepted <- m
+	for _, m := range messages {
+		if r.refuse != nil && m.Text != "status" { // which needs no storing
+			return r.refuse
 		}
+		r.accepted <- m
 	}
-	return r.refuse
+	return nil
 }
 
 func (r *rig) Ready()        {}
@@ -184,6 +185,17 @@ func TestAnUpdateIsConfirmedOnlyOnceItIsAccepted(t *testing.T) {
 	r.equal(r.start().next().ID, "123456:1")
 	r.until(func() bool { return r.tg.Unconfirmed() == 0 })
 	r.equal(len(r.tg.Calls("getMe")), 0)
+}
+
+func TestACommandBeforeAMessageThatCannotBeStoredIsNotRunAtEveryTry(t *testing.T) {
+	r := newRig(t)
+	r.tg.Say(alice, "status")
+	r.tg.Say(alice, "hi")
+	r.refuse = errors.New("disk full")
+	for range 5 {
+		r.equal(r.channel.Run(r.ctx, r), r.refuse)
+	}
+	r.equal([]int{len(r.accepted), r.tg.Unconfirmed()}, []int{2, 1})
 }
 
 func TestAnEditIsNoCommandAndKeepsItsIDWhileItsWordsStand(t *testing.T) {
