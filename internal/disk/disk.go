@@ -12,12 +12,21 @@ import (
 
 // Write replaces the file at path below root, making its folders. A new file is private to this account.
 func Write(root *os.Root, path string, content io.Reader) (err error) {
+	for range 8 { // a link stays a link
+		target, err := root.Readlink(path)
+		if err != nil || filepath.IsAbs(target) {
+			break
+		}
+		path = filepath.Join(filepath.Dir(path), target)
+	}
 	dir := filepath.Dir(path)
 	if err := root.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	mode := os.FileMode(0o600)
-	if old, err := root.Stat(path); err == nil {
+	if old, err := root.Stat(path); err == nil && old.IsDir() {
+		return errors.New("it is a folder")
+	} else if err == nil {
 		mode = old.Mode().Perm()
 	} else if !errors.Is(err, os.ErrNotExist) {
 		return err

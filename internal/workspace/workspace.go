@@ -50,6 +50,9 @@ func (s Spaces) Root(space string) (*os.Root, error) {
 
 // Local turns a path as a user or a model wrote it into one relative to the space.
 func (s Spaces) Local(space, path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") { // as in the shell
+		path = "." + path[1:]
+	}
 	local := filepath.Clean(path)
 	if filepath.IsAbs(local) {
 		local, _ = filepath.Rel(s.Dir(space), local) // "" is refused below
