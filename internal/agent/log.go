@@ -54,6 +54,7 @@ type Detail struct {
 	Reasoning json.RawMessage `json:"reasoning,omitempty"`
 	Prefix    string          `json:"prefix,omitempty"` // fingerprints the system text, tools and marks that it answered
 	Tokens    int             `json:"tokens,omitempty"` // of the request and the answer, as reported
+	Spent     chat.Usage      `json:"spent,omitzero"`   // by its turn so far, if that goes on
 
 	// Of a Tool entry.
 	Results []model.Result `json:"results,omitempty"`

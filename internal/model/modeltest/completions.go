@@ -69,6 +69,7 @@ func (c completions) decode(x *exchange) error {
 		MaxTokens        int    `json:"max_tokens"`
 		CompletionTokens int    `json:"max_completion_tokens"`
 		Tools            []functionTool
+		ToolChoice       any `json:"tool_choice"`
 		Messages         []completionsMessage
 	}
 	if err := strictly(x.Body, &body); err != nil {
