@@ -36,6 +36,6 @@ func startTied(cmd *exec.Cmd) (kill func(), err error) {
 	_, _ = fmt.Fprintln(leash, cmd.Process.Pid) // an empty pipe has room
 	return sync.OnceFunc(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // all of it may have ended
-		dismiss()
+		go dismiss()
 	}), nil
 }

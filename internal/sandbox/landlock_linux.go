@@ -71,7 +71,7 @@ func (c *confinement) grant(p plan, path string, rights uint64) {
 	if !p.shows(path) {
 		return
 	}
-	if !slices.ContainsFunc(p.mounts, func(m mount) bool { return m.access == hidden && within(path, m.real) }) {
+	if !slices.ContainsFunc(p.mounts, func(m mount) bool { return m.access == hidden && within(path, m.real) && !p.shows(m.real) }) {
 		c.Rights[path] |= rights
 		return
 	}

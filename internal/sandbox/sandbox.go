@@ -35,9 +35,9 @@ type Rules struct {
 
 // A Sandbox confines programs. It finds out how at its first use.
 type Sandbox struct {
-	hidden   []string
-	programs func() []string
-	backend  func() (backend, error)
+	config  *config.Config
+	system  func() []mount
+	backend func() (backend, error)
 }
 
 type backend struct {
@@ -45,32 +45,9 @@ type backend struct {
 	command func(p plan, argv []string) (*exec.Cmd, error)
 }
 
-// A plan is Rules with every path resolved. Where two mounts overlap, the later one holds.
-type plan struct {
-	dir            string
-	mounts         []mount
-	network, loose bool
-}
-
-type mount struct {
-	path, real string // as it is known, and without links
-	access     access
-}
-
-type access int
-
-const (
-	readable access = iota
-	writable
-	hidden
-)
-
 // New returns the sandbox of a gateway.
 func New(cfg *config.Config) *Sandbox {
-	s := &Sandbox{
-		hidden:   slices.Compact([]string{cfg.Home, cfg.Files()}),
-		programs: sync.OnceValue(func() []string { return slices.Concat(systemPaths(), cfg.Shell.Programs) }),
-	}
+	s := &Sandbox{config: cfg, system: sync.OnceValue(systemMounts)}
 	s.backend = sync.OnceValues(func() (backend, error) { return s.probe(cfg.Shell.Sandbox) })
 	return s
 }
@@ -131,61 +108,6 @@ func (s *Sandbox) Command(rules Rules, argv ...string) (*exec.Cmd, error) {
 	}
 	cmd.Dir, cmd.Env = rules.Dir, process.Environment(append(own, rules.Env...)...)
 	return cmd, nil
-}
-
-func (s *Sandbox) plan(rules Rules) plan {
-	p := plan{dir: rules.Dir, network: rules.Network || rules.Loose, loose: rules.Loose}
-	var own []mount
-	add := func(access access, paths ...string) {
-		for _, path := range paths {
-			real, err := filepath.EvalSymlinks(path)
-			if err != nil || !filepath.IsAbs(path) {
-				continue
-			}
-			// A part of Claw's folders must be named as such: a program may have replaced a granted folder with a link.
-			leadsIn := slices.ContainsFunc(own, func(m mount) bool { return within(m.real, real) })
-			if !leadsIn || slices.ContainsFunc(own, func(m mount) bool { return within(m.path, path) || within(m.real, path) }) {
-				p.mounts = append(p.mounts, mount{filepath.Clean(path), real, access})
-			}
-		}
-	}
-	add(hidden, s.hidden...)
-	own, p.mounts = p.mounts, nil
-	if rules.Loose {
-		add(writable, "/")
-	} else {
-		add(readable, s.programs()...)
-	}
-	add(readable, rules.Read...)
-	add(writable, append(slices.Clip(rules.Write), rules.Dir)...)
-	add(hidden, rules.Hide...)
-	p.mounts = append(p.mounts, own...)
-	slices.SortStableFunc(p.mounts, func(a, b mount) int { return len(a.real) - len(b.real) })
-	return p
-}
-
-// within reports whether path is dir or lies below it.
-func within(dir, path string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
-// shows reports whether a path without links can be read inside.
-func (p plan) shows(real string) bool {
-	for _, m := range slices.Backward(p.mounts) {
-		if within(m.real, real) {
-			return m.access != hidden
-		}
-	}
-	return false
-}
-
-// reaches reports whether a path, and what it leads to, can be read inside.
-func (p plan) reaches(path string) bool {
-	if !slices.ContainsFunc(p.mounts, func(m mount) bool { return within(m.path, path) }) {
-		return false
-	}
-	real, err := filepath.EvalSymlinks(path)
-	return err == nil && p.shows(real)
 }
 
 // A View is the programs that some Rules leave in reach.

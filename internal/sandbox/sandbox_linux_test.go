@@ -198,3 +198,52 @@ func TestWithoutASandboxNothingRuns(t *testing.T) {
 	}
 	rig.Contains(t, err.Error(), "install bubblewrap")
 }
+
+// amongPrograms makes the site's top a folder of programs, as /usr is.
+func (s site) amongPrograms(cfg config.Config) site {
+	kind, err := s.Kind()
+	rig.Must(s, err)
+	cfg.Home, cfg.Shell = s.home, config.Shell{Sandbox: kind, Programs: []string{s.top}}
+	s.Sandbox = sandbox.New(&cfg)
+	return s
+}
+
+func TestClawsFilesAreHiddenWhereverTheyReallyLie(t *testing.T) {
+	each(t, func(s site) {
+		for _, name := range []string{"config.toml", "workspaces"} {
+			rig.Must(s, os.Rename(s.home+"/"+name, s.top+"/docs/"+name))
+			rig.Must(s, os.Symlink(s.top+"/docs/"+name, s.home+"/"+name))
+		}
+		rig.Must(s, os.Mkdir(s.top+"/shared", 0o700))
+		for _, file := range []string{"shared/a2a.key", "docs/claw.db", "docs/claw.db-wal"} {
+			rig.Must(s, os.WriteFile(s.top+"/"+file, []byte("canary-key"), 0o600))
+		}
+		rig.Must(s, os.Symlink("../docs/claw.db", s.home+"/claw.db"))
+		s = s.amongPrograms(config.Config{Storage: config.Storage{Files: s.top + "/shared"}})
+		for _, rules := range []sandbox.Rules{{}, {Loose: true}} {
+			got := s.run(rules, s.readSecrets()+"; cd "+s.top+"; cat shared/* docs/* docs/workspaces/other/note")
+			rig.Contains(s, got, "canary-mine", "canary-letter")
+			rig.Lacks(s, got, "canary-note", "canary-config", "canary-key")
+		}
+	})
+}
+
+func TestAWriteToAHiddenFolderFailsAndDoesNotVanish(t *testing.T) {
+	each(t, func(s site) {
+		got := s.amongPrograms(config.Config{}).run(sandbox.Rules{}, "echo x > ../lost || echo refused; echo kept > new; cat new")
+		rig.Contains(s, got, "refused", "kept")
+	})
+}
+
+func TestTheAccountsHomeFolderIsHiddenBelowUsrToo(t *testing.T) {
+	t.Setenv("HOME", "/usr/share")
+	for _, kind := range []string{"bubblewrap", "landlock"} {
+		s := site{T: t, work: t.TempDir(), Sandbox: sandbox.New(&config.Config{Home: t.TempDir(), Shell: config.Shell{Sandbox: kind}})}
+		if _, err := s.Kind(); err != nil && os.Getenv("CI") == "" {
+			continue
+		}
+		const list = "echo in: $(ls /usr/share 2>/dev/null | grep -v zoneinfo)."
+		rig.Contains(t, s.run(sandbox.Rules{}, list), "in: .")
+		rig.Lacks(t, s.run(sandbox.Rules{Read: []string{"/usr/share"}}, list), "in: .")
+	}
+}

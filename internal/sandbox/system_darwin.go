@@ -14,9 +14,11 @@ func systemPaths() []string {
 	return []string{
 		"/usr", "/bin", "/sbin", "/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/opt/homebrew", "/opt/local", "/nix/store",
 		"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Applications/Xcode.app", "/private/var/select", "/private/var/db/dyld",
-		"/private/var/db/timezone", "/private/etc/ssl", "/private/etc/hosts", "/private/var/run/resolv.conf",
+		"/private/var/db/timezone", "/private/etc/ssl", "/private/etc/hosts",
 	}
 }
+
+func networkPaths() []string { return []string{"/private/var/run/resolv.conf"} }
 
 const (
 	strictProfile = `(version 1) (deny default)

@@ -1,9 +1,12 @@
 package sandbox
 
 import (
+	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 const advice = "install bubblewrap (apt install bubblewrap), or use Linux 6.2 or later with Landlock"
@@ -11,17 +14,18 @@ const advice = "install bubblewrap (apt install bubblewrap), or use Linux 6.2 or
 func backends() []backend { return []backend{{"bubblewrap", bubblewrap}, {"landlock", landlock}} }
 
 // systemPaths are the programs, and those settings that they need and that hold no secret.
-func systemPaths() (paths []string) {
-	for _, pattern := range []string{
+func systemPaths() []string {
+	java, _ := filepath.Glob("/etc/java*") // the pattern is well formed
+	return append(java,
 		"/usr", "/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/run/current-system/sw", "/home/linuxbrew/.linuxbrew",
-		"/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/localtime", "/etc/hosts", "/etc/resolv.conf",
-		"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust",
-		"/etc/ca-certificates/extracted", "/etc/fonts", "/etc/java*",
-	} {
-		found, _ := filepath.Glob(pattern) // the patterns are well formed
-		paths = append(paths, found...)
+		"/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/localtime", "/etc/hosts", "/etc/fonts", "/etc/ssl/openssl.cnf")
+}
+
+// networkPaths are the settings that only a program with a network needs. Each mount makes a command slower to start.
+func networkPaths() []string {
+	return []string{
+		"/etc/resolv.conf", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust", "/etc/ca-certificates/extracted",
 	}
-	return paths
 }
 
 // bubblewrap builds a file system that holds only the plan's mounts. It needs no --new-session,
@@ -34,11 +38,14 @@ func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
 	if !p.network {
 		args = append(args, "--unshare-net")
 	}
+	empty := []string{"/"} // the folders that are made up
 	for i, m := range p.mounts {
 		there := plan{mounts: p.mounts[:i]}.shows(m.real)
 		switch {
+		case m.access == hidden && there && isFile(m.real):
+			args = append(args, "--ro-bind", os.DevNull, m.real)
 		case m.access == hidden && there:
-			args = append(args, "--tmpfs", m.real)
+			args, empty = append(args, "--tmpfs", m.real), append(empty, m.real)
 		case m.access == writable && p.loose:
 			args = append(args, "--dev-bind", m.real, m.real)
 		case m.access == writable:
@@ -46,21 +53,47 @@ func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
 		case m.access == readable && !there:
 			args = append(args, "--ro-bind", m.real, m.real)
 		}
-		// A name that is a link is made again, unless it comes with a folder above it.
-		if m.path != m.real && m.access != hidden && !slices.ContainsFunc(p.mounts[:i], func(other mount) bool { return other.path == m.path }) &&
-			!slices.ContainsFunc(p.mounts, func(above mount) bool { return above.access != hidden && within(above.path, filepath.Dir(m.path)) }) {
-			args = append(args, "--symlink", m.real, m.path)
-		}
+	}
+	links := p.links()
+	for _, name := range slices.Sorted(maps.Keys(links)) {
+		args = append(args, "--symlink", links[name], name)
 	}
 	if args = append(args, "--proc", "/proc"); !p.loose {
 		args = append(args, "--dev", "/dev")
-	}
-	if !p.shows("/") { // so that a write outside the workspace fails, and does not vanish
-		args = append(args, "--remount-ro", "/")
+		for _, dir := range slices.DeleteFunc(empty, p.shows) { // so that a write there fails, and does not vanish
+			args = append(args, "--remount-ro", dir)
+		}
 	}
 	if p.dir != "" {
 		args = append(args, "--chdir", p.dir)
 	}
 	cmd := exec.Command("bwrap", append(append(args, "--"), argv...)...)
 	return cmd, cmd.Err
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+// links gives the target of each link that must be made inside, for every mount to be found there by its known name.
+func (p plan) links() map[string]string {
+	links := map[string]string{}
+	for _, m := range slices.SortedFunc(slices.Values(p.mounts), func(a, b mount) int { return len(a.path) - len(b.path) }) {
+		if m.path == m.real || m.access == hidden {
+			continue
+		}
+		at := "/"
+		for part := range strings.SplitSeq(m.path, "/") {
+			if at = filepath.Join(at, part); links[at] != "" {
+				at = links[at]
+			} else if p.shows(at) { // it is as it is outside
+				at, _ = filepath.EvalSymlinks(at)
+			}
+		}
+		if at != m.real && filepath.IsAbs(at) {
+			links[at] = m.real
+		}
+	}
+	return links
 }
