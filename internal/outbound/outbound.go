@@ -27,20 +27,24 @@ var ErrRefused = errors.New("is not a public address; the owner can permit it in
 // Client returns a client that checks every hop before it connects, with a proxy too.
 // allow is [web].allow. The client has no time limit of its own: give each request a context.
 func Client(allow []string) *http.Client {
-	g := &guard{allow: allow, public: ssrf.New(), proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	g := &guard{allow: allow, public: ssrf.New(), lookup: net.DefaultResolver.LookupNetIP, proxy: httpproxy.FromEnvironment().ProxyFunc()}
 	g.direct = &http.Transport{DialContext: g.dial, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute, MaxIdleConns: 32}
 	g.proxied = g.direct.Clone()
 	g.proxied.DialContext = nil // the proxy is the owner's choice, and may well be private
-	g.proxied.Proxy = func(r *http.Request) (*url.URL, error) { return g.proxy(r.URL) }
+	g.proxied.Proxy = func(r *http.Request) (*url.URL, error) { return r.Context().Value(proxyKey{}).(*url.URL), nil }
 	return &http.Client{Transport: g}
 }
 
 type guard struct {
 	allow           []string
 	public          *ssrf.Guardian
+	lookup          func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	proxy           func(*url.URL) (*url.URL, error)
 	direct, proxied *http.Transport
 }
+
+// proxyKey holds the proxy of a request, which is chosen before its scheme may change.
+type proxyKey struct{}
 
 func (g *guard) RoundTrip(r *http.Request) (*http.Response, error) {
 	proxy, err := g.proxy(r.URL)
@@ -49,10 +53,32 @@ func (g *guard) RoundTrip(r *http.Request) (*http.Response, error) {
 	} else if proxy == nil {
 		return g.direct.RoundTrip(r)
 	}
-	if err := g.checkForProxy(r.Context(), r.URL); err != nil {
+	return g.throughProxy(r.Clone(context.WithValue(r.Context(), proxyKey{}, proxy)))
+}
+
+// throughProxy checks all that a name resolves to. The proxy looks the name up again and may be told
+// a private address, so a name is asked over TLS alone: no server but its own then gets the request.
+func (g *guard) throughProxy(r *http.Request) (*http.Response, error) {
+	host, port := r.URL.Hostname(), cmp.Or(r.URL.Port(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])
+	if g.listed(host, port) {
+		return g.proxied.RoundTrip(r)
+	}
+	addresses, err := g.lookup(r.Context(), "ip", host)
+	for _, address := range addresses {
+		err = cmp.Or(err, g.check(address, port))
+	}
+	if err != nil {
 		return nil, err
 	}
-	return g.proxied.RoundTrip(r)
+	if _, err := netip.ParseAddr(host); err == nil || r.URL.Scheme != "http" {
+		return g.proxied.RoundTrip(r)
+	}
+	r.URL.Scheme, r.URL.Host, r.Host = "https", strings.TrimSuffix(r.URL.Host, ":80"), ""
+	response, err := g.proxied.RoundTrip(r)
+	if err != nil {
+		err = fmt.Errorf("through a proxy, %s is asked over https unless [web].allow lists it: %w", host, err)
+	}
+	return response, err
 }
 
 // dial checks the very address that it connects to, so a name cannot change its mind after the check.
@@ -65,22 +91,6 @@ func (g *guard) dial(ctx context.Context, network, address string) (net.Conn, er
 		}
 	}
 	return dialer.DialContext(ctx, network, address)
-}
-
-// checkForProxy checks all that a name resolves to, since the proxy may pick any of it.
-func (g *guard) checkForProxy(ctx context.Context, target *url.URL) error {
-	port := target.Port()
-	if port == "" {
-		port = map[string]string{"http": "80", "https": "443"}[target.Scheme]
-	}
-	if g.listed(target.Hostname(), port) {
-		return nil
-	}
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", target.Hostname())
-	for _, address := range addresses {
-		err = cmp.Or(err, g.check(address, port))
-	}
-	return err
 }
 
 func (g *guard) check(address netip.Addr, port string) error {

@@ -1,8 +1,10 @@
 package outbound
 
 import (
+	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -54,5 +56,50 @@ func TestEachHopIsCheckedBeforeConnectingWithAProxyToo(t *testing.T) {
 				t.Fatalf("proxy %q, %s: got %v, and %d requests", proxy, host, err, reached.Load())
 			}
 		}
+	}
+}
+
+func TestNameThatTurnsPrivateForTheProxyGetsNoRequest(t *testing.T) {
+	var reached atomic.Int32
+	count := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) })
+	site, private := httptest.NewTLSServer(count), httptest.NewServer(count)
+	defer site.Close()
+	defer private.Close()
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodConnect {
+			count(w, r) // it would be passed on
+			return
+		}
+		to := map[string]*httptest.Server{"example.com:443": site, "fickle.example:443": private}[r.Host]
+		far, err := net.Dial("tcp", to.Listener.Addr().String())
+		if err != nil {
+			return
+		}
+		defer far.Close()
+		near, _, _ := http.NewResponseController(w).Hijack()
+		defer near.Close()
+		_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+		go io.Copy(far, near) //nolint:errcheck // the tunnel ends
+		_, _ = io.Copy(near, far)
+	}))
+	defer proxy.Close()
+	t.Setenv("HTTP_PROXY", proxy.URL)
+	t.Setenv("NO_PROXY", "none.test")
+	client := Client(nil)
+	g := client.Transport.(*guard)
+	g.proxied.TLSClientConfig = site.Client().Transport.(*http.Transport).TLSClientConfig
+	g.lookup = func(context.Context, string, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("8.8.8.8")}, nil // judged, never dialled
+	}
+	_, err := client.Get("http://fickle.example/") //nolint:bodyclose // there is none
+	if err == nil || !strings.Contains(err.Error(), "[web].allow") || reached.Load() > 0 {
+		t.Fatalf("got %v, and %d requests", err, reached.Load())
+	}
+	for _, address := range []string{"http://example.com/", "http://example.com:80/"} {
+		response, err := client.Get(address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = response.Body.Close()
 	}
 }
