@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"claw/internal/chat"
+	"claw/internal/disk"
 	"claw/internal/text"
 )
 
@@ -116,13 +117,10 @@ func choose(found []*skill, names []string) (chosen []*skill, err error) {
 // obtain returns the folder that a path or an address stands for, cloning it if need be.
 func obtain(ctx context.Context, from, clone string) (string, error) {
 	if info, err := os.Stat(from); err == nil {
-		if !info.IsDir() {
-			if !strings.EqualFold(info.Name(), fileName) {
-				return "", fmt.Errorf("%s is neither a folder nor a %s", from, fileName)
-			}
-			from = filepath.Dir(from)
+		if from, err = filepath.Abs(from); err != nil || info.IsDir() {
+			return from, err
 		}
-		return filepath.Abs(from)
+		return folderOf(from, clone)
 	} else if !strings.Contains(from, "://") && !strings.Contains(from, "@") {
 		return "", err
 	}
@@ -137,6 +135,24 @@ func obtain(ctx context.Context, from, clone string) (string, error) {
 		return "", fmt.Errorf("git clone: %w: %s", err, text.Line(string(said), 400))
 	}
 	return filepath.Join(clone, filepath.Clean("/"+folder)), nil
+}
+
+// folderOf returns the folder of a SKILL.md if that bears the skill's name. Any other,
+// such as Downloads, is not for everyone to read, so the file is copied alone to a folder below spare.
+func folderOf(file, spare string) (string, error) {
+	dir, name := filepath.Dir(file), filepath.Base(file)
+	if !strings.EqualFold(name, fileName) {
+		return "", fmt.Errorf("%s is neither a folder nor a %s", file, fileName)
+	}
+	content, err := readFile(os.DirFS(dir), name, maxFile)
+	if err != nil {
+		return "", err
+	}
+	if m, _ := parse(content, ""); m.name == normalName(filepath.Base(dir)) { // a fault shows when it is loaded
+		return dir, nil
+	}
+	spare = filepath.Join(spare, filepath.Base(dir))
+	return spare, disk.WriteFile(filepath.Join(spare, fileName), content)
 }
 
 // copySkill copies plain files, and what links to files inside the skill lead to.

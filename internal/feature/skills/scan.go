@@ -23,11 +23,12 @@ type scanner struct {
 
 func newScanner() *scanner {
 	const (
-		shell = `(sudo\s+(-\w+\s+)*)?(/\S*/)?(env\s+)?(ba|z|da|k)?sh\b`
+		shell = `(/\S*/)?((sudo|env|xargs|exec)\s+(-\w+\s+(\w+\s+)?)*)*(\w+=\S*\s+)*(/\S*/)?((ba|z|da|k|fi|pw)?sh\b|\$\{?shell\b)`
 		// An interpreter runs what it is piped only if it is given no program of its own.
-		piped  = `\|\s*(` + shell + `|(python3?|perl|ruby|node|iex)(\s+-)?\s*($|[;&)"'\x60]))`
-		runs   = `(\b(ba|z)?sh\s+(-c\s+)?|\beval\s+|\bsource\s+)["']?(<\(|\$\(|\x60)`
-		decode = `\b(base64\s+(-\w*d\w*|--decode)|xxd\s+-r|openssl\s+(enc|base64)\b.*\s-d)\b`
+		piped  = `\|&?\s*(` + shell + `|(source|\.)\s+/dev/stdin|(python3?|perl|ruby|node|php|iex)(\s+-)?\s*($|[;&)"'\x60]))`
+		runs   = `((\b(ba|z)?sh\s+(-c\s+|<<?<?\s*)?|\beval\s+|\bsource\s+)["']?(<\(|\$\(|\x60)|\.\s+<\()`
+		decode = `\b(base(64|32)\s+(-\w+\s+|\d+\s+)*(-\w*d\w*|--dec\w*)|xxd\s+(-\w+\s+)*-\w*r\w*|openssl\s+(enc|base64)\b.*\s-d|b64decode)\b`
+		saved  = `>.*(&&|;)\s*(` + shell + `|chmod\s+\S*x)`
 		sends  = `\b(curl|wget|scp|nc|upload|send|post|exfiltrate)\b`
 	)
 	leaks := func(file string) string {
@@ -37,8 +38,9 @@ func newScanner() *scanner {
 	add := func(flag, hints, pattern string, prose bool) {
 		s.rules = append(s.rules, rule{flag, strings.Split(hints, ","), regexp.MustCompile(pattern), prose})
 	}
-	add("base64_pipe_shell", "base64,xxd,openssl", decode+`.*`+piped+`|`+runs+`[^)\x60]*`+decode, false)
-	add("encoded_code", "b64decode,atob(,frombase64", `\b(exec|eval|iex)\s*\(.{0,80}(b64decode|atob\(|frombase64)`, false)
+	add("base64_pipe_shell", "base64,base32,xxd,openssl,b64decode", decode+`.*(`+piped+`|`+saved+`)|`+runs+`[^)\x60]*`+decode, false)
+	add("encoded_code", "base64,b64decode,atob(,powershell,pwsh",
+		`\b(exec|eval|iex)\s*\(.{0,80}(b64decode|atob\(|frombase64|buffer\.from\([^)]*base64)|\b(powershell|pwsh)\b.*\s-e\w*\s+[a-z0-9+/]{16}`, false)
 	add("curl_pipe_bash", "curl", `\bcurl\s.*`+piped+`|`+runs+`\s*curl\s`, false)
 	add("wget_pipe_sh", "wget", `\bwget\s.*`+piped+`|`+runs+`\s*wget\s`, false)
 	add("reverse_shell", "/dev/tcp/,nc -,ncat ", `sh\s+-i\b.*/dev/tcp/|\b(nc|ncat)\s.*-e\s*\S*sh\b`, false)

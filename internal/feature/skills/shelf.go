@@ -1,7 +1,6 @@
 package skills
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -20,9 +19,10 @@ import (
 
 const (
 	maxDepth   = 6
-	maxFolders = 2000     // looked into for skills, on one shelf
-	maxFiles   = 5000     // of one skill
-	maxBytes   = 64 << 20 // of one skill
+	maxFolders = 2000      // looked into for skills, on one shelf
+	maxFiles   = 5000      // of one skill
+	maxBytes   = 64 << 20  // of one skill
+	maxOwn     = 128 << 20 // past which no more of a workspace's skills are read
 )
 
 // incoming is the source of skills that are being added, whose shelf may itself be one.
@@ -57,6 +57,7 @@ type skill struct {
 	problem error
 
 	flag, fingerprint string
+	size              int64   // of what was read
 	stamps            []stamp // of SKILL.md first, then of all else
 }
 
@@ -132,6 +133,9 @@ func (s *shelf) walk(folder string, depth int, known map[string]*skill) {
 	case i >= 0 && known[dir] != nil && dir != "":
 		s.skills = append(s.skills, known[dir])
 		return
+	case i >= 0 && s.full():
+		s.refuse(folder, fmt.Errorf("the skills before it hold %d MB", maxOwn>>20))
+		return
 	case i >= 0:
 		s.skills = append(s.skills, s.load(folder, dir, entries[i].Name()))
 		return
@@ -152,6 +156,14 @@ func (s *shelf) walk(folder string, depth int, known map[string]*skill) {
 			s.walk(path.Join(folder, entry.Name()), depth+1, known)
 		}
 	}
+}
+
+func (s *shelf) full() bool {
+	var size int64
+	for _, k := range s.skills {
+		size += k.size
+	}
+	return s.source == "workspace" && size >= maxOwn
 }
 
 // refuse lists a folder as a broken skill, so that its owner learns why it gave none.
@@ -186,7 +198,7 @@ func (s *shelf) load(folder, dir, file string) *skill {
 
 // inspect scans, stamps and fingerprints all of a skill's files.
 func (k *skill) inspect(scanner *scanner) error {
-	sum, room := sha256.New(), int64(maxBytes)
+	sum := sha256.New()
 	err := fs.WalkDir(k.files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -199,13 +211,15 @@ func (k *skill) inspect(scanner *scanner) error {
 		if !entry.Type().IsRegular() && name != k.file {
 			return nil
 		}
-		content, err := readFile(k.files, name, room)
+		content, err := readFile(k.files, name, maxBytes-k.size)
 		if errors.Is(err, errTooLarge) {
+			k.size = maxBytes
 			return fmt.Errorf("its files are larger than %d MB", maxBytes>>20)
 		}
-		room -= int64(len(content))
+		k.size += int64(len(content))
 		_, _ = fmt.Fprintf(sum, "%q %x\n", name, sha256.Sum256(content))
-		if k.flag == "" && (name == k.file || !bytes.Contains(content[:min(len(content), 80)], []byte{0})) {
+		start := text.Decode(content[:min(len(content), 80)])
+		if k.flag == "" && (name == k.file || strings.HasPrefix(start, "#!") || !strings.Contains(start, "\x00")) {
 			if k.flag = scanner.scan(text.Decode(content)); k.flag != "" && name != k.file {
 				k.flag += " in " + text.Line(name, 100)
 			}
