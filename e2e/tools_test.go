@@ -224,3 +224,20 @@ func TestApprovalByTelegramButton(t *testing.T) {
 	rig.Must(t, tg.Press(tgMember, question, "Approve"))
 	rig.Eventually(t, "the file is written", func() bool { return strings.Contains(fmt.Sprint(tg.Messages(tgMember)), "Wrote 1 bytes") })
 }
+
+func TestMembersFilesKeepToTheirStorage(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "[limits]\nstorage_mb = 1\n")
+	member := g.AddUser("Bob", chat.Member)
+	bob := rig.Open(t, member.Client, nil)
+	rig.Contains(t, bob.Ask("tool write path=a content=0123456789"), "[OK]")
+	for _, dir := range []string{g.Workspace(), filepath.Join(g.Workspace(), "..", member.ID)} {
+		putFile(t, dir+"/deep/big", strings.Repeat("x", 1<<20-5))
+	}
+	rig.Contains(t, bob.Ask("tool write path=b content=x"), "[FAIL]", "its 1 MB")
+	rig.Contains(t, bob.Ask("tool edit path=a old=0 new=00"), "[FAIL]", "its 1 MB")
+	rig.Contains(t, bob.Ask("tool edit path=a old=0123 new=0"), "[OK]")
+	rig.Contains(t, bob.Ask("tool write path=a content=1234"), "[OK]")
+	rig.Contains(t, bob.Ask("tool write path=b content=x"), "[OK]")
+	rig.Contains(t, g.Ask("tool write path=a content=0123456789"), "[OK]")
+}

@@ -158,7 +158,7 @@ func (a *App) wireCore(ctx context.Context) (err error) {
 	a.Actions.Ask, a.Actions.Confirm = cfg.Tools.Ask, a.Approval.Confirm
 	a.Basics = &basics.Commands{Gateway: a.Gateway, Agent: a.Agent, Version: Version, Started: time.Now(), Channels: a.expectedChannels}
 	a.Models = &models.Feature{Chain: a.Chain, Config: cfg.Models, Meter: a.Meter, Directory: a.Directory}
-	a.Actions.Add(slices.Concat(a.Basics.Actions(), a.Models.Actions(a.DB), a.Approval.Actions(), files.Actions(a.Spaces, a.sendFile))...)
+	a.Actions.Add(slices.Concat(a.Basics.Actions(), a.Models.Actions(a.DB), a.Approval.Actions(), files.Actions(cfg, a.Spaces, a.sendFile))...)
 	return nil
 }
 

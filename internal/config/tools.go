@@ -56,6 +56,11 @@ func (v Variables) List() (list []string) {
 	return list
 }
 
+// WorkspaceLimit is how many bytes a user's tools may fill a workspace with. The owner has no limit.
+func (c *Config) WorkspaceLimit(user chat.User) (bytes int64, limited bool) {
+	return *c.Plan(user.Plan).StorageMB << 20, user.Rank < chat.Owner
+}
+
 // Shell configures the sandboxed shell. Its folders are the owner's alone.
 type Shell struct {
 	Folders

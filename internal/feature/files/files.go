@@ -17,12 +17,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/config"
 	"claw/internal/document"
 	"claw/internal/text"
 	"claw/internal/workspace"
@@ -37,17 +39,18 @@ const (
 )
 
 type tools struct {
+	config *config.Config
 	spaces workspace.Spaces
 	send   func(context.Context, chat.Reply) error
 }
 
 // Actions declares the tools. send puts a reply into the outbox.
-func Actions(spaces workspace.Spaces, send func(context.Context, chat.Reply) error) []*action.Action {
-	t, permission := tools{spaces, send}, access.Permission{Name: "tools:files", Rank: chat.Member}
+func Actions(cfg *config.Config, spaces workspace.Spaces, send func(context.Context, chat.Reply) error) []*action.Action {
+	t, permission := tools{cfg, spaces, send}, access.Permission{Name: "tools:files", Rank: chat.Member}
 	return []*action.Action{
 		action.New(action.Spec{Name: "read", Tool: "Read a text file, PDF or image, or list a folder.", Permission: permission, Repeatable: true}, t.read),
 		action.New(action.Spec{Name: "write", Tool: "Create or replace a file.", Permission: permission, Ordered: true}, t.write),
-		action.New(action.Spec{Name: "edit", Tool: "Replace one exact piece of text in a file.", Permission: permission, Ordered: true}, t.edit),
+		action.New(action.Spec{Name: "edit", Tool: "Replace text in a file.", Permission: permission, Ordered: true}, t.edit),
 		action.New(action.Spec{Name: "send_file", Tool: "Send a workspace file to this chat.", Permission: permission, Ordered: true}, t.sendFile),
 	}
 }
@@ -55,7 +58,7 @@ func Actions(spaces workspace.Spaces, send func(context.Context, chat.Reply) err
 type readArgs struct {
 	Path   string `json:"path"`
 	Offset int    `json:"offset,omitempty" help:"first line, from 1"`
-	Limit  int    `json:"limit,omitempty" help:"number of lines"`
+	Limit  int    `json:"limit,omitempty"`
 }
 
 func (t tools) read(ctx context.Context, call *action.Call, args readArgs) (any, error) {
@@ -120,10 +123,14 @@ func lines(content io.Reader, first, limit int) (string, error) {
 		if number++; number < first {
 			continue
 		}
-		if number >= first+limit || out.Len()+len(scanner.Bytes()) > maxReadBytes {
+		line := scanner.Bytes()
+		if !utf8.Valid(line) { // as spreadsheets on Windows save it
+			line, _ = charmap.Windows1252.NewDecoder().Bytes(line) // it reads any byte
+		}
+		if number >= first+limit || out.Len()+len(line) > maxReadBytes {
 			return fmt.Sprintf("%s\n[More follows: read on with offset=%d]", out.String(), number), nil
 		}
-		out.Write(scanner.Bytes())
+		out.Write(line)
 	}
 	switch {
 	case scanner.Err() != nil:
@@ -159,7 +166,22 @@ type writeArgs struct {
 }
 
 func (t tools) write(_ context.Context, call *action.Call, args writeArgs) (any, error) {
-	return fmt.Sprintf("Wrote %d bytes to %s", len(args.Content), args.Path), t.spaces.Write(call.Space, args.Path, strings.NewReader(args.Content))
+	return fmt.Sprintf("Wrote %d bytes to %s", len(args.Content), args.Path), t.store(call, args.Path, args.Content)
+}
+
+// store writes a file, unless that makes a workspace grow past its limit.
+func (t tools) store(call *action.Call, path, content string) error {
+	if limit, limited := t.config.WorkspaceLimit(call.User); limited {
+		growth := int64(len(content))
+		if file, old, err := t.spaces.Open(call.Space, path); err == nil {
+			growth -= old.Size()
+			_ = file.Close()
+		}
+		if growth > 0 && t.spaces.Used(call.Space)+growth > limit {
+			return fmt.Errorf("the workspace would hold more than its %d MB; delete some files first", limit>>20)
+		}
+	}
+	return t.spaces.Write(call.Space, path, strings.NewReader(content))
 }
 
 type editArgs struct {
@@ -188,9 +210,12 @@ func (t tools) edit(_ context.Context, call *action.Call, args editArgs) (any, e
 	}
 	switch n {
 	case 0:
+		if !utf8.Valid(data) {
+			return nil, fmt.Errorf("%s is not in UTF-8; convert it first, as with iconv", args.Path)
+		}
 		return nil, fmt.Errorf("%s does not contain %q", args.Path, text.Head(args.Old, 80))
 	case 1:
-		return "Edited " + args.Path, t.spaces.Write(call.Space, args.Path, strings.NewReader(strings.Replace(content, args.Old, args.New, 1)))
+		return "Edited " + args.Path, t.store(call, args.Path, strings.Replace(content, args.Old, args.New, 1))
 	default:
 		return nil, fmt.Errorf("old occurs %d times in %s; include more of the text around it", n, args.Path)
 	}

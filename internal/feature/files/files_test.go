@@ -9,8 +9,15 @@ import (
 
 	"claw/e2e/rig"
 	"claw/internal/action"
+	"claw/internal/config"
 	"claw/internal/workspace"
 )
+
+func newTools(t *testing.T) tools {
+	cfg, err := config.Load(t.TempDir())
+	rig.Must(t, err)
+	return tools{config: cfg, spaces: workspace.Spaces(t.TempDir())}
+}
 
 func TestReadingOnGivesTheWholeFileInValidPieces(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -36,12 +43,13 @@ func TestReadingOnGivesTheWholeFileInValidPieces(t *testing.T) {
 }
 
 func TestEditChangesOnlyWhatItIsTold(t *testing.T) {
-	files, call := tools{spaces: workspace.Spaces(t.TempDir())}, &action.Call{Space: "me"}
+	files, call := newTools(t), &action.Call{Space: "me"}
 	for _, c := range []struct{ before, old, new, after, problem string }{
 		{"a\nb\n", "b", "c", "a\nc\n", ""},
 		{"\ufeffa\r\nb\r\n", "a\nb", "a\nx\nb", "\ufeffa\r\nx\r\nb\r\n", ""},
 		{"a a", "a", "b", "a a", "occurs 2 times"},
 		{"aaa", "aa", "b", "aaa", "occurs 2 times"},
+		{"caf\xe9", "café", "b", "caf\xe9", "not in UTF-8"},
 		{"a", "z", "b", "a", "does not contain"},
 		{"a", "", "b", "a", "old is empty"},
 	} {
@@ -55,9 +63,10 @@ func TestEditChangesOnlyWhatItIsTold(t *testing.T) {
 }
 
 func TestReadTellsKindsOfFileApart(t *testing.T) {
-	files, call := tools{spaces: workspace.Spaces(t.TempDir())}, &action.Call{Space: "me"}
+	files, call := newTools(t), &action.Call{Space: "me"}
 	for content, want := range map[string]string{
-		"": "(empty file)", "\xff\xfeh\x00i\x00": "hi", "\x1b[1mbold": "bold", "BMW,1": "BMW,1", "PK\x03\x04\x00": "is not text", "GIF89a\x00": "image/gif",
+		"": "(empty file)", "\xff\xfeh\x00i\x00": "hi", "\x1b[1mbold": "bold", "BMW,1": "BMW,1", "caf\xe9;3 \x80": "café;3 €",
+		"PK\x03\x04\x00": "is not text", "GIF89a\x00": "image/gif",
 	} {
 		rig.Must(t, files.spaces.Write("me", "f", strings.NewReader(content)))
 		got, err := files.read(t.Context(), call, readArgs{Path: "f"})

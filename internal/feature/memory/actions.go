@@ -44,7 +44,7 @@ func (m *Memory) Actions() []*action.Action {
 type toolArgs struct {
 	Action string `json:"action" enum:"search,save,forget"`
 	Query  string `json:"query,omitempty"`
-	Text   string `json:"text,omitempty" help:"to save"`
+	Text   string `json:"text,omitempty"`
 	ID     string `json:"id,omitempty"`
 }
 

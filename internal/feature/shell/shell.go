@@ -81,10 +81,9 @@ func (s *Shell) run(ctx context.Context, call *action.Call, args arguments) (any
 		return nil, err
 	}
 	defer root.Close()
-	if call.User.Rank < chat.Owner {
-		q := quota{root.FS(), *s.Config.Plan(call.User.Plan).StorageMB << 20}
+	if limit, limited := s.Config.WorkspaceLimit(call.User); limited {
 		var stop context.CancelFunc
-		ctx, args.Command, stop = q.enforce(ctx, args.Command)
+		ctx, args.Command, stop = s.ration(ctx, call.Space, limit, args.Command)
 		defer stop()
 	}
 	rules := s.Widen(call, s.Rules(call))
