@@ -2,6 +2,7 @@ package files
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -72,4 +73,15 @@ func TestReadTellsKindsOfFileApart(t *testing.T) {
 		got, err := files.read(t.Context(), call, readArgs{Path: "f"})
 		rig.Contains(t, fmt.Sprint(got, err), want)
 	}
+}
+
+func TestPathsMeanWhatTheyDoInTheShell(t *testing.T) {
+	files, call := newTools(t), &action.Call{Space: "me"}
+	_, err := files.write(t.Context(), call, writeArgs{"~/dir/real", "old"})
+	rig.Must(t, err)
+	rig.Must(t, os.Symlink("dir/real", files.spaces.Dir("me")+"/link"))
+	_, err = files.edit(t.Context(), call, editArgs{"link", "old", "new"})
+	rig.Must(t, err)
+	rig.Contains(t, fmt.Sprint(files.read(t.Context(), call, readArgs{Path: "dir/real"})), "new")
+	rig.Contains(t, fmt.Sprint(files.write(t.Context(), call, writeArgs{"dir", ""})), "dir: it is a folder")
 }
