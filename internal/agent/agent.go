@@ -156,7 +156,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 	for _, e := range logged {
 		switch e.Kind {
 		case Assistant:
-			r.steps, open = r.steps+1, e.Calls
+			r.steps, open, r.reply.Usage = r.steps+1, e.Calls, e.Spent
 			r.say(e.Text)
 		case Tool:
 			open = nil

@@ -96,6 +96,9 @@ func (r *run) call(ctx context.Context, p *model.Provider) (*Entry, error) {
 		return nil, err
 	}
 	r.steps, r.unsettled = r.steps+1, settle
+	if len(answer.Calls) > 0 {
+		answer.Spent = r.reply.Usage
+	}
 	r.add(answer)
 	if streamed := w.text.String(); strings.TrimSpace(streamed[len(r.reply.Text):]) == strings.TrimSpace(answer.Text) {
 		r.reply.Text = streamed
