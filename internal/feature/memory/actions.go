@@ -68,7 +68,7 @@ func (m *Memory) tool(ctx context.Context, call *action.Call, args toolArgs) (an
 }
 
 func (m *Memory) answer(ctx context.Context, call *action.Call, query string) (answer string, err error) {
-	q := Query{Space: call.Space, User: call.User, Text: query}
+	q := Query{Space: call.Space, User: call.User, Background: call.Message.Background, Text: query}
 	if call.ByModel { // the message being answered would be its own best match
 		q.except, err = store.One(m.DB.Read(ctx), store.Column[int64],
 			`SELECT id FROM log WHERE conversation = $1 AND kind = 'user' ORDER BY id DESC LIMIT 1`, call.Conversation)

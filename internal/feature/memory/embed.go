@@ -150,7 +150,7 @@ func (m *Memory) embedSome(ctx context.Context, space string) (more bool, err er
 			texts[i] = c.Label + "\n" + c.Text
 		}
 	}
-	vectors, err := m.embed(held, meter.Bill{User: payer, Background: true}, texts)
+	vectors, err := m.embed(held, meter.Bill{User: payer, Background: true}, texts, false)
 	if err == nil {
 		err = m.write(held, space, func(tx *store.Tx) error { return m.putVectors(tx, chunks, vectors) })
 	}
@@ -176,14 +176,14 @@ func (m *Memory) putVectors(tx *store.Tx, chunks []Chunk, vectors [][]float32) e
 }
 
 // embed pays for vectors: of chunks in the background, else of a query.
-func (m *Memory) embed(ctx context.Context, bill meter.Bill, texts []string) (vectors [][]float32, err error) {
+func (m *Memory) embed(ctx context.Context, bill meter.Bill, texts []string, query bool) (vectors [][]float32, err error) {
 	bill.Purpose = "embedding"
 	order := meter.Order{Bill: bill, Provider: m.Embedder}
 	for _, text := range texts {
 		order.Input, order.MostInput = order.Input+len(text)/4+1, order.MostInput+len(text)+32
 	}
 	_, err = m.Meter.Pay(ctx, order, func(int) (usage chat.Usage, err error) {
-		vectors, usage, err = m.Embedder.Embed(ctx, texts, !bill.Background)
+		vectors, usage, err = m.Embedder.Embed(ctx, texts, query)
 		return usage, err
 	})
 	return vectors, err
@@ -199,7 +199,7 @@ func (m *Memory) embedQuery(ctx context.Context, q Query) vector {
 	}
 	patient, cancel := context.WithTimeoutCause(ctx, queryPatience, errors.New("the embedding server is slow to answer"))
 	defer cancel()
-	vectors, err := m.embed(patient, meter.Bill{User: q.User}, []string{q.Text})
+	vectors, err := m.embed(patient, meter.Bill{User: q.User, Background: q.Background}, []string{q.Text}, true)
 	if m.noteTrouble(ctx, q.Space, err); err != nil {
 		return vector{}
 	}

@@ -27,6 +27,8 @@ type Query struct {
 	User   chat.User // pays for its embedding, and gives "yesterday" its time zone
 	Text   string
 	Budget int // 0 for DefaultBudget
+	// Background bills its embedding to the budget for background work.
+	Background bool
 
 	except int64 // an entry of the log to leave out
 }
