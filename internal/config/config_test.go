@@ -21,6 +21,8 @@ func load(t *testing.T, home, content string) (*Config, error) {
 func TestAMistakeIsNamedByFileLineAndKey(t *testing.T) {
 	for content, want := range map[string]string{
 		"[server]\n\nlisen = \"x\"":                                 "config.toml:3: unknown key server.lisen; did you mean server.listen?",
+		"[server]\nlisten =\u00a0\"x\"":                             "config.toml:2: listen: holds a no-break space",
+		"[server]\nlisten = “x”":                                    "config.toml:2: listen: holds a no-break space or a curly quote",
 		"daily_usd = 3":                                             "config.toml:1: unknown key daily_usd; did you mean limits.daily_usd?",
 		"[chanels]\nactive = []":                                    "config.toml:1: unknown key chanels; did you mean channels?",
 		"[providers.a]\napi = \"openai\"\nmoddel = \"m\"":           "config.toml:3: unknown key providers.a.moddel; did you mean providers.a.model?",

@@ -38,8 +38,11 @@ func (f file) decode(into any) error {
 			}
 			return fmt.Errorf("%s:%d: %s: %s", f.path, line, key, problem)
 		}
-		// Only the key is shown: the value may be a secret.
-		key, _, _ := strings.Cut(strings.Split(f.content, "\n")[line-1], "=")
+		typed := strings.Split(f.content, "\n")[line-1]
+		if strings.Contains(problem, "U+00") && strings.ContainsAny(typed, "\u00a0“”‘’") { // the parser names only their first byte
+			problem = "holds a no-break space or a curly quote; type a plain one"
+		}
+		key, _, _ := strings.Cut(typed, "=") // the value may be a secret
 		return fmt.Errorf("%s:%d: %s: %s", f.path, line, text.Line(key, 40), problem)
 	}
 	if err != nil {
