@@ -412,3 +412,16 @@ func TestReasoningWhoseTagThePromptOpenedStaysOutOfTheReply(t *testing.T) {
 		t.Fatalf("got %q", got)
 	}
 }
+
+func TestWhatABrokenStreamThoughtOrCalledIsCharged(t *testing.T) {
+	t.Parallel()
+	const tokens = 1000
+	long := strings.Repeat("abcd", tokens)
+	for _, api := range []string{"openai", "anthropic", "openai-responses"} {
+		broken := modeltest.Reply{Reasoning: long, Calls: []modeltest.Call{{Name: "write", Args: `{"content":"` + long + long + `"}`}}, Break: modeltest.Cut}
+		g := rig.Start(t, modeltest.New(t, modeltest.Replies(broken, modeltest.Text("ok"))).Config("main", api)+dearModel)
+		if got, spent := g.Ask("hi"), ledger(t, g); got != "ok" || spent.Output < tokens {
+			t.Errorf("%s: got %q for %+v", api, got, spent)
+		}
+	}
+}

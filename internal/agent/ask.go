@@ -77,7 +77,7 @@ func (r *run) call(ctx context.Context, p *model.Provider) (*Entry, error) {
 	}, w.write)
 
 	answer := r.entry(Assistant)
-	written := w.text.Len() - len(r.reply.Text)
+	written := w.text.Len() - len(r.reply.Text) + response.Unseen
 	if err == nil {
 		m := response.Message
 		answer.Text, answer.Calls, answer.Origin, answer.Reasoning = text.Clean(m.Text), m.Calls, m.Origin, m.Reasoning

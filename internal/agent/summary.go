@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,12 +67,15 @@ func (a *Agent) merge(ctx context.Context, c compaction, p *model.Provider, note
 		Bill: c.bill, Provider: p, Input: input.guess, MostInput: input.most + 200,
 		MaxOutput: min(info.MaxOutput, replyRoom(info.Window), 4*tokens), // reasoning counts too
 	}, func(maxOutput int) (chat.Usage, error) {
+		written := 0
 		response, err := p.Stream(ctx, &model.Request{
 			System: system, Messages: []*model.Message{{Role: model.User, Text: question}}, MaxTokens: maxOutput,
-		}, func(string) {})
+		}, func(piece string) { written += len(piece) })
 		if err == nil {
 			merged = within(strings.TrimSpace(text.Clean(response.Message.Text)), tokens*3/2)
-			response.Usage.Output = cmp.Or(response.Usage.Output, sizeOf(response.Message.Text).guess)
+		}
+		if err != nil || response.Usage.Output == 0 {
+			response.Usage.Output = max(response.Usage.Output, min(maxOutput, (written+response.Unseen)/4))
 		}
 		return response.Usage, err
 	})

@@ -16,7 +16,7 @@ import (
 type Model interface {
 	// Stream answers a request, passing each piece of visible text to onText.
 	// A failure is an *Error, unless ctx ended. A failed Response holds only
-	// the usage reported so far. Call it through a Provider, which repairs the
+	// the usage reported so far and Unseen. Call it through a Provider, which repairs the
 	// messages first.
 	Stream(ctx context.Context, req *Request, onText func(string)) (Response, error)
 }
@@ -42,6 +42,7 @@ type Tool struct {
 type Response struct {
 	Message   *Message
 	Usage     chat.Usage // zero if the server reported none
+	Unseen    int        // of a failed one: the bytes of reasoning and calls that had come, which are billed too
 	Truncated bool       // it hit MaxTokens, so Message has no calls
 }
 

@@ -93,7 +93,7 @@ func (p *Provider) Stream(ctx context.Context, req *Request, onText func(string)
 		resp, err = p.Model.Stream(ctx, &sent, onText)
 	}
 	if err != nil {
-		return Response{Usage: resp.Usage}, p.own(err)
+		return Response{Usage: resp.Usage, Unseen: resp.Unseen}, p.own(err)
 	}
 	m := resp.Message
 	m.Role, m.Origin = Assistant, origin

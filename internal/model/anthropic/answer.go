@@ -35,6 +35,7 @@ type answer struct {
 	text    wire.Text
 	blocks  []*block
 	byIndex map[int]*block
+	unseen  int
 	stop    string
 	usage   usage
 }
@@ -66,6 +67,7 @@ func (a *answer) read(data []byte) error {
 		}
 		b.streamed = append(b.streamed, cmp.Or(d.Text, d.Thinking, d.JSON)...)
 		b.Signature += d.Signature
+		a.unseen += len(d.Thinking) + len(d.JSON)
 		return a.text.Add(d.Text)
 	case "message_delta":
 		a.stop = cmp.Or(event.Delta.Stop, a.stop)

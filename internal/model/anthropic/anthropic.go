@@ -49,7 +49,7 @@ func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(stri
 		m.blockMarks.Store(true)
 		return m.Stream(ctx, req, onText)
 	}
-	return model.Response{Usage: a.usage.neutral()}, err
+	return model.Response{Usage: a.usage.neutral(), Unseen: a.unseen}, err
 }
 
 // Describe asks the server for the model's limits.

@@ -72,6 +72,7 @@ type answer struct {
 	reasoningKey string
 	reasoning    []byte
 	details      []detail
+	unseen       int
 	finish       string
 	usage        chat.Usage
 }
@@ -128,7 +129,8 @@ func (a *answer) reason(d *delta) {
 	case d.ReasoningText != "":
 		a.reasoningKey = "reasoning_text"
 	}
-	a.reasoning = append(a.reasoning, cmp.Or(d.ReasoningContent, d.Reasoning, d.ReasoningText)...)
+	piece := cmp.Or(d.ReasoningContent, d.Reasoning, d.ReasoningText)
+	a.reasoning, a.unseen = append(a.reasoning, piece...), a.unseen+len(piece)
 }
 
 // A detail is one block of OpenRouter's reasoning. Its signature covers its whole text, which streams in pieces.
@@ -177,7 +179,7 @@ func (a *answer) extend(d callDelta) error {
 	if raw := d.Function.Arguments; json.Unmarshal(raw, &piece) != nil {
 		piece = string(raw)
 	}
-	call.args = append(call.args, piece...)
+	call.args, a.unseen = append(call.args, piece...), a.unseen+len(piece)
 	return nil
 }
 

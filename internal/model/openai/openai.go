@@ -55,7 +55,7 @@ func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(stri
 		}
 		learnt := d.learn(err)
 		if learnt == d.quirks || lessons == 3 {
-			return model.Response{Usage: a.usage}, err
+			return model.Response{Usage: a.usage, Unseen: a.unseen}, err
 		}
 		d = newDialect(m.Endpoint.Model, learnt)
 		m.dialect.Store(d)

@@ -25,6 +25,7 @@ type outcome struct {
 type answer struct {
 	text       wire.Text
 	wrote      bool
+	unseen     int
 	items      []object
 	incomplete bool
 	reason     string
@@ -42,9 +43,11 @@ func (a *answer) read(data []byte) error {
 	if err := json.Unmarshal(data, &event); err != nil {
 		return err
 	}
+	piece, _ := event.Delta.(string)
 	switch event.Type {
+	case "response.function_call_arguments.delta", "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
+		a.unseen += len(piece)
 	case "response.output_text.delta", "response.refusal.delta":
-		piece, _ := event.Delta.(string)
 		a.wrote = true
 		return a.text.Add(piece)
 	case "response.output_item.added":

@@ -33,7 +33,7 @@ func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(stri
 	}
 	a := answer{text: wire.Text{OnText: onText}}
 	if err := m.Endpoint.Stream(ctx, "/responses", m.encoder.Body(req, tail), a.read, nil); err != nil {
-		return model.Response{Usage: a.usage}, err
+		return model.Response{Usage: a.usage, Unseen: a.unseen}, err
 	}
 	return a.response()
 }
