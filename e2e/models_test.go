@@ -404,12 +404,15 @@ func TestMonthsOfUnreadNotesCostAboutOneFullRequest(t *testing.T) {
 
 func TestReasoningWhoseTagThePromptOpenedStaysOutOfTheReply(t *testing.T) {
 	t.Parallel()
-	model := modeltest.New(t, modeltest.Replies(modeltest.Text("The user wants a number.\n</think>\n\nIt is\x00 42.")))
+	model := modeltest.New(t, modeltest.Replies(modeltest.Text("The user wants a number.\n</think>\n\nIt is 42.")))
 	tg, config := withTelegram(t)
-	rig.Start(t, free(model)+config)
+	g := rig.Start(t, free(model)+config)
 	tg.Say(tgOwner, "which number?")
 	if got := heard(t, tg, tgOwner); got != "It is 42." {
 		t.Fatalf("got %q", got)
+	}
+	if got := g.Ask("and now?"); got != "It is 42." {
+		t.Fatalf("a client that cannot take text back got %q", got)
 	}
 }
 

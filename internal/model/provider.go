@@ -45,6 +45,8 @@ type Provider struct {
 	}
 	window atomic.Int64 // as an Overflow named it
 	blind  atomic.Bool  // the server said that it takes no images
+	// muses says that the last answer began with reasoning which only its end marked, so the next is not streamed.
+	muses atomic.Bool
 
 	mu    sync.Mutex
 	fault fault
@@ -87,15 +89,27 @@ func (p *Provider) Stream(ctx context.Context, req *Request, onText func(string)
 	sent.Messages = Repair(req.Messages, origin, info.Vision)
 	sent.MaxTokens = min(cmp.Or(req.MaxTokens, info.MaxOutput), info.MaxOutput)
 	sent.Window = info.Window
-	resp, err := p.Model.Stream(ctx, &sent, onText)
+	held, streamed := p.muses.Load(), 0
+	stream := func(piece string) {
+		if streamed += len(piece); !held {
+			onText(piece)
+		}
+	}
+	resp, err := p.Model.Stream(ctx, &sent, stream)
 	if p.refusedImage(err, sent.Messages) {
 		sent.Messages = Repair(req.Messages, origin, false)
-		resp, err = p.Model.Stream(ctx, &sent, onText)
+		resp, err = p.Model.Stream(ctx, &sent, stream)
 	}
 	if err != nil {
+		if held {
+			resp.Unseen += streamed
+		}
 		return Response{Usage: resp.Usage, Unseen: resp.Unseen}, p.own(err)
 	}
 	m := resp.Message
+	if p.muses.Store(streamed > len(m.Text)); held {
+		onText(m.Text)
+	}
 	m.Role, m.Origin = Assistant, origin
 	if resp.Truncated {
 		m.Calls, m.Reasoning = nil, nil
