@@ -23,7 +23,7 @@ type compactor struct {
 	retrying context.CancelFunc // set while a goroutine compacts in the background
 }
 
-// do compacts, unless the log has got another mark than seen. It returns the new summary, if any.
+// do compacts, unless the log has got another mark than seen. It returns the summary that it made or waited for, if any.
 func (k *compactor) do(ctx context.Context, a *Agent, c compaction, seen int64) (*Entry, error) {
 	select {
 	case k.busy <- struct{}{}:
@@ -32,8 +32,10 @@ func (k *compactor) do(ctx context.Context, a *Agent, c compaction, seen int64) 
 		return nil, context.Cause(ctx)
 	}
 	h, err := loadHistory(a.DB.Read(ctx), c.conversation)
-	if err != nil || h.mark != seen {
+	if err != nil {
 		return nil, err
+	} else if h.mark != seen {
+		return h.summary, nil
 	}
 	old := h.entries[:cut(h.entries, c.keep)]
 	if len(old) == 0 && (h.summary == nil || !h.summary.Fallback && h.summary.measure().guess <= c.room/2) {
