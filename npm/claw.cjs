@@ -35,10 +35,11 @@ function build() {
 
 /** @param {string} command how this script was started: on Windows by a shim, which stays */
 function relink(command) {
-  const folder = fs.realpathSync(path.dirname(command));
-  if (fs.lstatSync(command).isSymbolicLink()) {
-    const link = path.join(folder, `.claw-${process.pid}`);
-    fs.symlinkSync(path.relative(folder, program), link);
+  const target = fs.lstatSync(command).isSymbolicLink() ? fs.readlinkSync(command) : "";
+  if (path.basename(target) === path.basename(__filename)) {
+    // The new link goes the same way as npm's, so that npm still knows it for its own.
+    const link = `${command}-${process.pid}`;
+    fs.symlinkSync(path.join(path.dirname(target), "native", "claw"), link);
     fs.renameSync(link, command);
   }
 }
