@@ -7,7 +7,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /out/ ./cmd/...
 
 FROM debian:stable-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl git \
+    && apt-get install -y --no-install-recommends ca-certificates curl git tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home claw \
     && install -d -o claw -m 700 /home/claw/.claw /files
@@ -15,5 +15,5 @@ COPY --from=build /out/ /usr/local/bin/
 USER claw
 EXPOSE 7878
 HEALTHCHECK CMD ["curl", "-fsS", "http://127.0.0.1:7878/health/ready"]
-ENTRYPOINT ["claw"]
+ENTRYPOINT ["tini", "--", "claw"]
 CMD ["serve"]

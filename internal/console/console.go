@@ -25,6 +25,7 @@ type Console struct {
 	Interactive bool
 
 	typed   chat.Typewriter
+	writing string // the id of the message whose answer was printed last
 	midLine bool
 }
 
@@ -136,6 +137,10 @@ func (c *Console) line(s string) {
 func (c *Console) show(frame protocol.Frame) {
 	switch frame.Type {
 	case protocol.Text:
+		if frame.ID != c.writing {
+			c.line("")
+			c.writing = frame.ID
+		}
 		c.write(c.typed.Type(chat.Event{Kind: chat.Wrote, Text: frame.Content}))
 	case protocol.Warning, protocol.Connected:
 		c.write(c.typed.Type(chat.Event{Kind: chat.Rewound, Text: frame.Content}))
