@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,11 +18,18 @@ import (
 	"claw/internal/config"
 	"claw/internal/console"
 	"claw/internal/model/providers"
+	"claw/internal/tui"
 )
 
 type chatCommand struct{}
 
 func (chatCommand) Run(e *env) error {
+	remote, err := client.New(e.home)
+	if err != nil {
+		return err
+	} else if remote.Chosen() && !ownAndDown(e, remote) {
+		return converse(e.ctx, remote, " at "+remote.URL)
+	}
 	if err := os.MkdirAll(e.home, 0o700); err != nil {
 		return err
 	}
@@ -63,6 +71,20 @@ func (chatCommand) Run(e *env) error {
 	return errors.Join(err, chatErr)
 }
 
+// ownAndDown reports whether a client points at where this home's gateway would listen, and nothing answers there.
+func ownAndDown(e *env, gateway *client.Client) bool {
+	cfg, err := config.Load(e.home)
+	if err != nil {
+		return false
+	}
+	_, port, _ := net.SplitHostPort(cfg.Server.Listen) // Load has checked it
+	if !gateway.At("http://"+cfg.Server.Listen) && !gateway.At("http://127.0.0.1:"+port) {
+		return false
+	}
+	_, err = gateway.Health(e.ctx)
+	return errors.As(err, new(*client.Unreachable))
+}
+
 // openLog appends to the log of a gateway whose terminal is taken, and starts it anew once it is large.
 func openLog(path string) (*os.File, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > 8<<20 {
@@ -83,8 +105,16 @@ func attach(ctx context.Context, home string) error {
 	if err != nil || gateway.URL == "" {
 		return errors.Join(fmt.Errorf("the gateway on %s does not say where it listens", home), err)
 	}
-	if interactive() {
-		fmt.Printf("Claw %s. /help lists the commands, and exit leaves.\n", app.Version)
+	return converse(ctx, gateway, "")
+}
+
+// converse opens the terminal interface, or the plain console where there is no terminal that can show it.
+func converse(ctx context.Context, gateway *client.Client, where string) error {
+	title := "Claw " + app.Version + where
+	if columns, _, _ := term.GetSize(int(os.Stdout.Fd())); interactive() && columns > 0 && os.Getenv("TERM") != "dumb" {
+		return tui.Run(ctx, gateway, title)
+	} else if interactive() {
+		fmt.Printf("%s. /help lists the commands, and exit leaves.\n", title)
 	}
 	return (&console.Console{In: os.Stdin, Out: os.Stdout, Errors: os.Stderr, Interactive: interactive()}).Run(ctx, gateway)
 }

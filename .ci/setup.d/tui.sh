@@ -1,0 +1,2 @@
+# The terminal in which the terminal interface is tested.
+debian tmux
