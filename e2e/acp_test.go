@@ -436,5 +436,5 @@ func TestACPSessionFollowsItsTurnsBetweenGateways(t *testing.T) {
 	first.want("before", "agent heard")
 	first.Close()
 	gateways[0].Kill()
-	rig.Eventually(t, "the survivor has loaded the session", func() bool { return strings.Contains(second.Ask("history"), "before;") })
+	second.want("history", "before;")
 }

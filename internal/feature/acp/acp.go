@@ -126,7 +126,7 @@ func (f *Feature) note(tx *store.Tx, call *action.Call, driver, prompt, answer s
 
 // Status is the block of /status that says where the chat's messages go.
 func (f *Feature) Status(ctx context.Context, call *action.Call) string {
-	if s, err := f.session(ctx, call.Conversation); err == nil && s.attached && fromOwner(call) {
+	if s, err := f.session(ctx, call.Conversation); err == nil && s.attached {
 		return "Coding Agent\n  Attached: " + s.driver + " (see /acp status)"
 	}
 	return ""

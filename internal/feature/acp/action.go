@@ -28,13 +28,14 @@ func (f *Feature) Actions() []*action.Action {
 		action.New(action.Spec{
 			Name: "btw", Usage: "QUESTION", Help: "Ask the coding agent a side question; it then goes on with its task",
 			Permission: permission, Private: true, Mode: action.Aside,
-		}, func(ctx context.Context, call *action.Call, args struct {
-			Question string `json:"question" cmd:"rest"`
-		},
-		) (any, error) {
+		}, func(ctx context.Context, call *action.Call, args sideQuestion) (any, error) {
 			return f.run(ctx, call, request{Action: "btw", Message: args.Question})
 		}),
 	}
+}
+
+type sideQuestion struct {
+	Question string `json:"question" cmd:"rest"`
 }
 
 type request struct {
@@ -169,9 +170,9 @@ func (f *Feature) perform(ctx context.Context, call *action.Call, r request) (st
 	case f.elsewhere(ctx, s):
 		// A session moves to where its turn runs, to be streamed from there. One that cannot move is served where it is.
 		if r.Action != "steer" {
-			return f.forward(ctx, s.gateway, call, r)
-		} else if _, err := f.forward(ctx, s.gateway, call, request{Action: "release"}); err != nil {
-			return f.forward(ctx, s.gateway, call, r)
+			return f.forward(ctx, s, call, r)
+		} else if _, err := f.forward(ctx, s, call, request{Action: "release"}); err != nil && f.elsewhere(ctx, s) {
+			return f.forward(ctx, s, call, r)
 		}
 	}
 
@@ -231,13 +232,13 @@ func (a *agent) do(ctx context.Context, call *action.Call, r request, s session)
 	// What the agent did stands, even if its turn was stopped.
 	ctx = context.WithoutCancel(ctx)
 	if r.Action == "steer" && s.attached != r.StayAttached {
-		if err = cmp.Or(err, a.route(ctx, s, r.StayAttached)); s.attached {
+		if err = cmp.Or(err, a.f.route(ctx, s, r.StayAttached)); s.attached {
 			said += "\n\n(Detached: messages go to Claw. /acp attach takes the session up again.)"
 		}
 	}
-	return said, cmp.Or(err, a.db.Write(ctx, func(tx *store.Tx) error {
+	return said, cmp.Or(err, a.f.db.Write(ctx, func(tx *store.Tx) error {
 		if r.Action == "steer" && !call.ByModel && err == nil {
-			return cmp.Or(a.remember(tx, s.conversation), a.note(tx, call, s.driver, r.Message, said))
+			return cmp.Or(a.remember(tx, s.conversation), a.f.note(tx, call, s.driver, r.Message, said))
 		}
 		return a.remember(tx, s.conversation)
 	}))

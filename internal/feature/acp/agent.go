@@ -23,7 +23,7 @@ import (
 
 // An agent is one process with one session.
 type agent struct {
-	*Feature
+	f      *Feature
 	driver config.Driver
 	conn   conn
 	life   context.Context // ends with the reason why the process did, or must
@@ -40,7 +40,7 @@ type agent struct {
 	floor  chan struct{} // held by whoever is prompting
 	asides chan aside
 
-	mu       sync.Mutex // not the Feature's
+	mu       sync.Mutex
 	settings settings
 	plan     []step
 	noise    string       // the first
@@ -53,7 +53,7 @@ type agent struct {
 
 func (f *Feature) newAgent(call *action.Call, driver config.Driver) *agent {
 	a := &agent{
-		Feature: f, driver: driver, call: call, heardAt: time.Now(), output: process.Output{Limit: 1200},
+		f: f, driver: driver, call: call, heardAt: time.Now(), output: process.Output{Limit: 1200},
 		ready: make(chan struct{}), gone: make(chan struct{}), floor: make(chan struct{}, 1), asides: make(chan aside),
 	}
 	a.life, a.end = context.WithCancelCause(f.life)
@@ -65,15 +65,18 @@ func (f *Feature) newAgent(call *action.Call, driver config.Driver) *agent {
 func (a *agent) command(folder, space string) (*exec.Cmd, error) {
 	d := a.driver
 	program, err := exec.LookPath(d.Command[0])
+	if err == nil { // it runs in another folder
+		program, err = filepath.Abs(program)
+	}
 	if err != nil {
 		install := ""
 		if d.Install != "" {
 			install = " (" + d.Install + ")"
 		}
 		return nil, failure("Cannot start %s: the program %q is not installed, or not on Claw's PATH. Install it%s, or give its path as [acp.drivers.%[1]s].command. The drivers are: %[4]s.",
-			d.Name, d.Command[0], install, strings.Join(a.config.ACP.Names(), ", "))
+			d.Name, d.Command[0], install, strings.Join(a.f.config.ACP.Names(), ", "))
 	}
-	received := filepath.Join(a.gateway.Spaces.Dir(space), "received")
+	received := filepath.Join(a.f.gateway.Spaces.Dir(space), "received")
 	if err := os.MkdirAll(received, 0o700); err != nil {
 		return nil, err
 	}
@@ -81,7 +84,7 @@ func (a *agent) command(folder, space string) (*exec.Cmd, error) {
 		return nil, failure("The folder %s is gone. Send /acp close, then attach with another --cwd.", folder)
 	}
 	rules := sandbox.Rules{Loose: true, Dir: folder, Read: []string{received}, Env: d.List()}
-	cmd, err := a.sandbox.Command(rules, append([]string{program}, d.Command[1:]...)...)
+	cmd, err := a.f.sandbox.Command(rules, append([]string{program}, d.Command[1:]...)...)
 	if a.exposed = errors.Is(err, sandbox.ErrNone); a.exposed {
 		cmd, err = exec.Command(program, d.Command[1:]...), nil
 		cmd.Dir, cmd.Env = folder, process.Environment(rules.Env...)
@@ -147,7 +150,7 @@ func (a *agent) lastWords() string {
 
 // request is any request but a prompt. Its error says what to do.
 func (a *agent) request(ctx context.Context, method string, params object, result any) error {
-	limit := a.config.ACP.Timeout.Duration
+	limit := a.f.config.ACP.Timeout.Duration
 	timed, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := a.conn.call(timed, method, params, result)
@@ -188,7 +191,7 @@ func (a *agent) open(ctx context.Context, s session) error {
 		}
 	}
 	if err := a.request(ctx, "initialize", object{
-		"protocolVersion": 1, "clientCapabilities": object{}, "clientInfo": object{"name": "claw", "version": a.version},
+		"protocolVersion": 1, "clientCapabilities": object{}, "clientInfo": object{"name": "claw", "version": a.f.version},
 	}, &hello); err != nil {
 		return err
 	}

@@ -24,17 +24,16 @@ func (f *Feature) attach(ctx context.Context, call *action.Call, r request, s se
 	if err != nil {
 		return "", err
 	}
-	kept, from := s.id != "", ""
-	if kept && (driver.Name != s.driver || r.Cwd != "" && folder != s.folder || r.Session != "" && r.Session != s.id) {
+	if s.id != "" && (driver.Name != s.driver || r.Cwd != "" && folder != s.folder || r.Session != "" && r.Session != s.id) {
 		return "", failure("This chat has a session with %s in %s. /acp attach takes it up; for another, send /acp close first.", s.driver, s.folder)
 	}
-	if !kept && r.Session != "" {
+	if s.id == "" && r.Session != "" {
 		if s, err = f.takeOver(ctx, call, driver.Name, r.Session); err != nil {
 			return "", err
 		}
-		from = s.conversation
 	}
-	if s.folder == "" || r.Cwd != "" {
+	stored := s.folder != ""
+	if !stored || r.Cwd != "" {
 		s.folder = folder
 	}
 	s.conversation, s.driver, s.mode = call.Conversation, driver.Name, cmp.Or(r.Mode, s.mode)
@@ -63,12 +62,12 @@ func (f *Feature) attach(ctx context.Context, call *action.Call, r request, s se
 		if err := context.Cause(a.life); err != nil {
 			return err
 		}
-		return cmp.Or(tx.Exec(`DELETE FROM acp_sessions WHERE conversation IN ($1, $2)`, s.conversation, from),
+		return cmp.Or(tx.Exec(`DELETE FROM acp_sessions WHERE conversation = $1`, s.conversation),
 			tx.Exec(`INSERT INTO acp_sessions (conversation, user_id, driver, folder, session_id, mode, model, attached, gateway)
 				VALUES ($1, $2, $3, $4, $5, '', '', TRUE, '')`, s.conversation, call.User.ID, s.driver, s.folder, a.id),
 			a.remember(tx, s.conversation))
 	}); err != nil {
-		if s.id == "" || !kept { // no row leads to this process
+		if s.id == "" || !stored { // no row leads to this process
 			a.stop(err)
 		}
 		return "", err
@@ -78,7 +77,7 @@ func (f *Feature) attach(ctx context.Context, call *action.Call, r request, s se
 		append(remarks, a.warnings()...)...), "\n\n"), nil
 }
 
-// takeOver returns the session with an id. If another chat has it, that one's process is ended first.
+// takeOver returns the session with an id. If another chat has it, its process is ended and its row moves here.
 func (f *Feature) takeOver(ctx context.Context, call *action.Call, driver, id string) (session, error) {
 	s, err := f.findSession(ctx, `driver = $1 AND session_id = $2`, driver, id)
 	if errors.Is(err, errNoSession) {
@@ -88,7 +87,9 @@ func (f *Feature) takeOver(ctx context.Context, call *action.Call, driver, id st
 	}
 	other := *call
 	other.Conversation = s.conversation
-	_, err = f.perform(ctx, &other, request{Action: "release"})
+	if _, err = f.perform(ctx, &other, request{Action: "release"}); err == nil {
+		_, err = f.db.Exec(ctx, `UPDATE acp_sessions SET conversation = $2, attached = FALSE WHERE conversation = $1`, s.conversation, call.Conversation)
+	}
 	return s, err
 }
 

@@ -39,14 +39,16 @@ func (f *Feature) elsewhere(ctx context.Context, s session) bool {
 	return slices.Contains(living, s.gateway)
 }
 
-// forward has another gateway perform a request.
-func (f *Feature) forward(ctx context.Context, to string, call *action.Call, r request) (string, error) {
-	e := errand{rand.Text(), to, r, call.User, call.Message.From, call.Conversation, call.Space, call.ByModel}
+// forward has the session's gateway perform a request.
+func (f *Feature) forward(ctx context.Context, s session, call *action.Call, r request) (string, error) {
+	e := errand{rand.Text(), s.gateway, r, call.User, call.Message.From, call.Conversation, call.Space, call.ByModel}
 	ctx, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
-	defer f.db.OnGap(func() {
-		lose(failure("Claw lost touch with the gateway that runs this agent. See /acp status, then try again."))
-	})()
+	lost := failure("Claw lost touch with the gateway that runs %s. See /acp status, then try again.", s.driver)
+	defer f.db.OnGap(func() { lose(lost) })()
+	if !f.elsewhere(ctx, s) { // it died before the watch began
+		return "", lost
+	}
 	results := make(chan word, 1)
 	defer f.words(e.ID).Subscribe(func(w word) { results <- w })()
 	f.errands.Broadcast(e)

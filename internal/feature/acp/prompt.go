@@ -135,7 +135,7 @@ func (a *agent) exchange(ctx context.Context, call *action.Call, words string, o
 		closeQuestions()
 		asides, again = nil, time.After(cancelAgain)
 	}
-	silence := time.NewTimer(a.config.ACP.Silence.Duration)
+	silence := time.NewTimer(a.f.config.ACP.Silence.Duration)
 	defer silence.Stop()
 	for stopped := ctx.Done(); ; {
 		select {
@@ -162,17 +162,17 @@ func (a *agent) exchange(ctx context.Context, call *action.Call, words string, o
 				return false, side, context.Cause(ctx)
 			}
 			cancel()
-			stopped, overdue = nil, time.After(min(maxStopTime, a.config.ACP.Timeout.Duration))
+			stopped, overdue = nil, time.After(min(maxStopTime, a.f.config.ACP.Timeout.Duration))
 		case <-again:
 			cancel()
 		case <-overdue:
 			a.stop(failure("%s did not stop when it was asked to, so Claw ended it.", a.driver.Name))
 		case <-silence.C:
-			if wait := a.config.ACP.Silence.Duration - a.silentFor(); wait > 0 {
+			if wait := a.f.config.ACP.Silence.Duration - a.silentFor(); wait > 0 {
 				silence.Reset(wait)
 			} else {
 				a.tell(ctx, call, chat.Reply{Text: fmt.Sprintf("%s has said nothing for %v. If it hangs, /acp cancel stops its turn and /acp close ends it.",
-					a.driver.Name, a.config.ACP.Silence.Duration)})
+					a.driver.Name, a.f.config.ACP.Silence.Duration)})
 			}
 		}
 	}
@@ -208,5 +208,5 @@ func (a *agent) lost() error {
 // tell sends the chat a message of its own, beside the turn's reply.
 func (a *agent) tell(ctx context.Context, call *action.Call, reply chat.Reply) {
 	reply.To, reply.Text = call.Message.From, text.Clean(reply.Text)
-	a.gateway.Say(ctx, reply)
+	a.f.gateway.Say(ctx, reply)
 }

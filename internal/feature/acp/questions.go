@@ -69,7 +69,7 @@ func with[Params any](encoded json.RawMessage, answer func(Params) object) (any,
 
 // ask returns the owner's choice, or false for a no. A no that the owner did not give is shown to them.
 func (q inquiry) ask(question string, options ...string) (choice int, yes bool) {
-	choice, err := q.desk.Ask(q.ctx, q.call, approval.Question{Text: question, Options: options})
+	choice, err := q.f.desk.Ask(q.ctx, q.call, approval.Question{Text: question, Options: options})
 	if err != nil && !errors.Is(err, approval.ErrDenied) && q.ctx.Err() == nil {
 		q.tell(q.ctx, q.call, chat.Reply{Text: fmt.Sprintf("Refused: %s.\n%s", err, text.Line(question, 200))})
 	}
@@ -225,7 +225,7 @@ type proposal struct{ Overview, Plan, PlanContent string }
 // accepts shows a plan, which is too long for a question, and asks whether to carry it out.
 func (q inquiry) accepts(p proposal) bool {
 	plan := text.Head(strings.TrimSpace(p.Overview+"\n\n"+p.Plan+p.PlanContent), maxStreamed)
-	if q.gateway.Send(q.ctx, chat.Reply{To: q.call.Message.From, Text: text.Clean(plan), Markdown: true}) != nil {
+	if q.f.gateway.Send(q.ctx, chat.Reply{To: q.call.Message.From, Text: text.Clean(plan), Markdown: true}) != nil {
 		return false
 	}
 	_, yes := q.ask(q.driver.Name + " asks: go ahead with this plan?")

@@ -28,8 +28,6 @@ type session struct {
 	turn                                                   int64
 }
 
-const selectSession = `SELECT conversation, driver, folder, session_id, mode, model, gateway, attached, turn FROM acp_sessions WHERE `
-
 func (f *Feature) session(ctx context.Context, conversation string) (session, error) {
 	return f.findSession(ctx, `conversation = $1`, conversation)
 }
@@ -37,7 +35,7 @@ func (f *Feature) session(ctx context.Context, conversation string) (session, er
 func (f *Feature) findSession(ctx context.Context, where string, args ...any) (session, error) {
 	s, err := store.One(f.db.Read(ctx), func(s *session) []any {
 		return []any{&s.conversation, &s.driver, &s.folder, &s.id, &s.mode, &s.model, &s.gateway, &s.attached, &s.turn}
-	}, selectSession+where, args...)
+	}, `SELECT conversation, driver, folder, session_id, mode, model, gateway, attached, turn FROM acp_sessions WHERE `+where, args...)
 	if errors.Is(err, store.ErrNotFound) {
 		err = errNoSession
 	}
@@ -48,7 +46,7 @@ func (f *Feature) findSession(ctx context.Context, where string, args ...any) (s
 func (a *agent) remember(tx *store.Tx, conversation string) error {
 	now := a.current()
 	return tx.Exec(`UPDATE acp_sessions SET mode = $3, model = $4, gateway = $5 WHERE conversation = $1 AND session_id = $2`,
-		conversation, a.id, text.Clean(now.mode.current), text.Clean(now.model.current), a.db.Self())
+		conversation, a.id, text.Clean(now.mode.current), text.Clean(now.model.current), a.f.db.Self())
 }
 
 func (f *Feature) driver(name string) (config.Driver, error) {
@@ -171,7 +169,7 @@ func (a *agent) prepare(ctx context.Context, s session, started <-chan struct{})
 	if s.model != "" {
 		_ = a.set(ctx, "model", s.model) // a model may be retired, and /acp status shows the one in use
 	}
-	return a.db.Write(ctx, func(tx *store.Tx) error { return a.remember(tx, s.conversation) })
+	return a.f.db.Write(ctx, func(tx *store.Tx) error { return a.remember(tx, s.conversation) })
 }
 
 // state says what the process is doing. A nil agent is one that has none.
