@@ -152,6 +152,15 @@ func TestARealHomeAssistant(t *testing.T) {
 	home.command(`"type":"config/area_registry/create","name":"Yard"`)
 	home.command(fmt.Sprintf(`"type":"config/device_registry/update","device_id":%q,"area_id":"yard"`, device("cover.garage_door")))
 	home.command(fmt.Sprintf(`"type":"config/device_registry/update","device_id":%q,"area_id":"bedroom"`, device("light.bed_light")))
+	// Scripts as the editor saves them: each names a device, and a hidden entity of it by the registry's id.
+	scripts := "script devices:\n"
+	for name, id := range map[string]string{"gate": "cover.front_gate", "hall": "cover.hall_window"} {
+		home.command(`"type":"config/entity_registry/update","hidden_by":"user","entity_id":"` + id + `"`)
+		entry := home.command(`"type":"config/entity_registry/get","entity_id":"` + id + `"`)
+		scripts += fmt.Sprintf("  %s: {sequence: [{domain: cover, type: open, device_id: %q, entity_id: %q}]}\n", name, entry["device_id"], entry["id"])
+	}
+	rig.Must(t, os.WriteFile(filepath.Join(home.dir, "configuration.yaml"), []byte(hassConfiguration+scripts), 0o600))
+	home.command(`"type":"call_service","domain":"script","service":"reload"`)
 	model := free(newModel(t, reporting))
 	g := rig.Start(t, model+hasstest.Config(home.url, home.token))
 	console := g.Console()
@@ -159,7 +168,7 @@ func TestARealHomeAssistant(t *testing.T) {
 
 	t.Log("the tool finds, reads and switches")
 	rig.Contains(t, tool(`{"action":"find","query":"yard"}`), "Garage Door (cover.garage_door): closed, in Yard")
-	rig.Contains(t, tool(`{"action":"find","query":"Bedroom light"}`), "Bed Light (light.bed_light): off, in Bedroom")
+	rig.Contains(t, tool(`{"action":"find","query":"Bedroom lights"}`), "Bed Light (light.bed_light): off, in Bedroom")
 	rig.Contains(t, tool(`{"action":"call","service":"light.turn_on","entity":"light.bed_light","data":{"brightness":77}}`), "Called light.turn_on.")
 	rig.Eventually(t, "the light is on", func() bool {
 		state := console.Ask("tool hass action=state entity=light.bed_light")
@@ -191,6 +200,7 @@ func TestARealHomeAssistant(t *testing.T) {
 		{"scene.turn_on", `{"entity_id":"scene.welcome"}`, "unlock Front Door"},
 		{"scene.apply", `{"entities":{"lock.front_door":"unlocked"}}`, "unlock Front Door"},
 		{"script.indirect", `{}`, "unlock Front Door"},
+		{"script.gate", `{}`, "open Front Gate"},
 		{"script.templated", `{"what":"cover.garage_door"}`, "cannot tell"},
 		{"automation.trigger", `{"entity_id":"automation.arrive"}`, "open Garage Door"},
 		{"conversation.process", `{"text":"unlock the front door"}`, "cannot tell"},
@@ -209,6 +219,7 @@ func TestARealHomeAssistant(t *testing.T) {
 		{"homeassistant.turn_on", `{"area_id":"bedroom"}`},
 		{"scene.turn_on", `{"entity_id":"scene.cosy"}`},
 		{"script.bright", `{}`},
+		{"script.hall", `{}`},
 		{"alarm_control_panel.alarm_arm_away", `{"entity_id":"alarm_control_panel.security","code":"1234"}`},
 	} {
 		rig.Contains(t, console.Ask(call(c[0], c[1])), "[OK]")

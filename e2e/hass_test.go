@@ -79,6 +79,51 @@ func TestAnUnchangedStateStartsNoCooldown(t *testing.T) {
 	}
 }
 
+func TestAHomeThatIsStillStartingWakesNobody(t *testing.T) {
+	home, _, _, console := withHass(t, "")
+	home.Set("binary_sensor.door", "unavailable")
+	awaitHass(t, console, "Events received: 1")
+	console.Ask("tool hass action=subscribe entity=binary_sensor.door")
+	console.Ask("tool hass action=subscribe entity=binary_sensor.door to=on")
+	home.Set("binary_sensor.door", "on")
+	awaitHass(t, console, "Events received: 2")
+	rig.Contains(t, console.Ask("/hass debug"), "ignored by subscription 1", "taken by subscription 2")
+}
+
+func TestChangesThatWaitForACooldownOutliveARestart(t *testing.T) {
+	tg, config := withTelegram(t)
+	home, _, g, console := withHass(t, config)
+	tg.Say(tgOwner, "/tool hass action=subscribe entity=sensor.room cooldown=3600")
+	rig.Contains(t, heard(t, tg, tgOwner), "Subscribed")
+	home.Set("sensor.room", "21")
+	rig.Contains(t, heard(t, tg, tgOwner), "from 20 to 21")
+	home.Set("sensor.room", "22")
+	awaitHass(t, console, "reports at")
+	g.Stop()
+	g.Start()
+	rig.Eventually(t, "the last change is reported, after any repeat of the first", func() bool {
+		return strings.Contains(heard(t, tg, tgOwner), "from 21 to 22")
+	})
+}
+
+func TestWhatMayBeADoorWaitsForTheOwner(t *testing.T) {
+	home, _, _, console := withHass(t, "")
+	call := func(entity string) string {
+		home.Set(entity, "off")
+		rig.Eventually(t, entity+" is known", func() bool { return strings.Contains(console.Ask("tool hass action=state entity="+entity), "[OK]") })
+		return "tool hass action=call service=homeassistant.toggle entity=" + entity
+	}
+	for _, entity := range []string{"cover.einfahrt", "switch.garagentor", "switch.front_gates", "select.alarm_mode"} {
+		id := console.Send(call(entity))
+		rig.Contains(t, notice(console), entity, "/approve")
+		console.Ask("/deny")
+		rig.Contains(t, console.Answer(id), "the user said no")
+	}
+	for _, entity := range []string{"cover.office_blinds", "switch.outdoor_pump", "switch.garage_lights"} {
+		rig.Contains(t, console.Ask(call(entity)), "Unknown command") // which is the stand-in's answer to any call
+	}
+}
+
 func TestAHomeAlertReachesEveryoneWithoutAModel(t *testing.T) {
 	tg, config := withTelegram(t)
 	home, model, _, console := withHass(t, config)
@@ -91,7 +136,9 @@ func TestAHomeAlertReachesEveryoneWithoutAModel(t *testing.T) {
 }
 
 func TestHassIsTheOwnersAndNamesBadInput(t *testing.T) {
-	_, _, g, console := withHass(t, "")
+	home, _, g, console := withHass(t, "")
+	home.Set("binary_sensor.door", "off")
+	awaitHass(t, console, "Events received: 1")
 	member := rig.Open(t, g.AddUser("Bob", chat.Member).Client, nil)
 	rig.Contains(t, member.Ask("/hass"), "requires tools:hass")
 	rig.Contains(t, member.Ask(`call hass {"action":"find"}`), "requires tools:hass")
@@ -99,9 +146,11 @@ func TestHassIsTheOwnersAndNamesBadInput(t *testing.T) {
 		"subscribe":                                "entity is required",
 		"subscribe entity=sensor.[":                "no entity matches",
 		"subscribe entity=sensor.room cooldown=-1": "cooldown is in seconds",
-		"state":                               "entity is required",
-		"history entity=sensor.room hours=-1": "hours must be",
-		"call entity=sensor.room":             "service is required",
+		"subscribe entity=*door to=open":           "binary_sensor.door is only ever on or off",
+		"subscribe entity=sensor.room to=>25":      "one exact state",
+		"state":                                    "entity is required",
+		"history entity=sensor.room hours=-1":      "hours must be",
+		"call entity=sensor.room":                  "service is required",
 	} {
 		rig.Contains(t, console.Ask("tool hass action="+args), "[FAIL]", cause)
 	}

@@ -2,6 +2,7 @@ package hass
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -23,10 +24,10 @@ func oneOf(word, list string) bool { return slices.Contains(strings.Fields(list)
 
 const (
 	// harmless are the domains whose services reach nothing else.
-	harmless = `calendar camera climate counter date datetime fan humidifier image input_datetime input_number input_select input_text lawn_mower light
-		logbook media_player notify number persistent_notification select shopping_list siren system_log text time timer todo tts vacuum valve water_heater weather`
+	harmless = `calendar camera climate counter date datetime fan humidifier image input_datetime input_number input_text lawn_mower light
+		logbook media_player notify number persistent_notification shopping_list siren system_log text time timer todo tts vacuum valve water_heater weather`
 	// inspected are those for which it depends on the entity.
-	inspected = `alarm_control_panel automation button cover homeassistant input_boolean input_button lock scene script switch`
+	inspected = `alarm_control_panel automation button cover homeassistant input_boolean input_button input_select lock scene script select switch`
 )
 
 func (in inspection) service(ctx context.Context, name string, data object) string {
@@ -117,9 +118,12 @@ func (in inspection) one(ctx context.Context, service, id string) string {
 	t := e.traits()
 	words := strings.FieldsFunc(strings.ToLower(id+" "+t.Name), func(r rune) bool { return !unicode.IsLetter(r) })
 	named := func(list string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return oneOf(word, list) })
+		return slices.ContainsFunc(words, func(word string) bool {
+			return oneOf(word, list) || oneOf(strings.TrimSuffix(word, "s"), list)
+		})
 	}
-	const entrances = "garage garagedoor gate door"
+	entrance := named("gate door frontdoor backdoor tor hoftor tür haustür türöffner porte portail porta cancello puerta portón deur voordeur poort") ||
+		slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "gara") })
 	switch domainOf(id) {
 	case "lock":
 		return "it may unlock " + e.title()
@@ -129,11 +133,14 @@ func (in inspection) one(ctx context.Context, service, id string) string {
 			return "it may disarm " + e.title()
 		}
 	case "cover":
-		if oneOf(t.Class, entrances) || named(entrances) && !oneOf(t.Class, "awning blind curtain shade") {
+		const shades = "awning blind curtain shade"
+		if oneOf(t.Class, "garage gate door") || entrance && !oneOf(t.Class, shades) {
 			return "it may open " + e.title()
+		} else if t.Class == "" && len(t.Members) == 0 && !named(shades+" shutter window") {
+			return "Claw cannot tell whether " + e.title() + " is a door, as it has no device class"
 		}
-	case "switch", "button", "input_boolean", "input_button": // a relay often works a door
-		if named(entrances+" lock unlock unlatch opener alarm disarm") && !named("light lights lamp") {
+	case "switch", "button", "select", "input_boolean", "input_button", "input_select": // a relay often works a door
+		if (entrance || named("lock unlock unlatch opener alarm disarm")) && !named("light lamp") {
 			return e.title() + " may work a door or an alarm"
 		}
 	case "scene":
@@ -204,13 +211,28 @@ func (in inspection) step(ctx context.Context, step object) string {
 		return in.service(ctx, "scene.turn_on", object{"entity_id": scene})
 	}
 	if domain, ok := step["domain"].(string); ok && step["condition"] == nil { // a device action
-		return in.service(ctx, domain+".device_action", object{"device_id": step["device_id"]})
+		return in.service(ctx, domain+".device_action", object{"entity_id": in.registered(ctx, fmt.Sprint(step["entity_id"]))})
 	}
 	if step["event"] != nil {
 		return unknown
 	}
 	return in.steps(ctx, slices.Concat(nested(step, "sequence"), nested(step, "parallel"), nested(step, "repeat"),
 		nested(step, "choose"), nested(step, "default"), nested(step, "then"), nested(step, "else")))
+}
+
+// registered finds an entity by its id in the registry. A device action uses that, and so reaches hidden entities, which its device as a target would not.
+func (in inspection) registered(ctx context.Context, id string) string {
+	var entries []struct {
+		ID     string `json:"id"`
+		Entity string `json:"entity_id"`
+	}
+	_ = in.socket.ask(ctx, "config/entity_registry/list", nil, &entries) // an id that stays unknown is a reason to ask
+	for _, entry := range entries {
+		if entry.ID == id {
+			return entry.Entity
+		}
+	}
+	return id
 }
 
 func nested(step object, key string) []any {

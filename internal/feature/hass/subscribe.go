@@ -31,11 +31,8 @@ func (h *Home) subscribe(ctx context.Context, call *action.Call, args toolArgs) 
 		}
 		t.Cooldown = time.Duration(*args.Cooldown) * time.Second
 	}
-	all := h.all()
-	for _, pattern := range t.Patterns {
-		if !slices.ContainsFunc(all, func(e *entity) bool { return terms{Patterns: []string{pattern}}.covers(e.ID) }) {
-			return nil, fmt.Errorf("no entity matches %.80q; use find", pattern)
-		}
+	if err := t.check(h.all()); err != nil {
+		return nil, err
 	}
 	if err := job.CheckStanding(ctx, call, strings.TrimSpace(args.Entity+" "+t.Prompt), t.Alert, h.askOwner); err != nil {
 		return nil, err
@@ -53,6 +50,26 @@ func (h *Home) subscribe(ctx context.Context, call *action.Call, args toolArgs) 
 		return err
 	})
 	return "Subscribed. " + s.String(), err
+}
+
+// check refuses terms that would wait for ever.
+func (t terms) check(all []*entity) error {
+	all = slices.DeleteFunc(all, func(e *entity) bool { return !t.covers(e.ID) })
+	for _, pattern := range t.Patterns {
+		if !slices.ContainsFunc(all, func(e *entity) bool { return terms{Patterns: []string{pattern}}.covers(e.ID) }) {
+			return fmt.Errorf("no entity matches %.80q; use find", pattern)
+		}
+	}
+	to := strings.ToLower(t.To)
+	if strings.ContainsAny(to, "<>=,|*") || oneOf(to, "any changed") || strings.HasPrefix(to, "above ") || strings.HasPrefix(to, "below ") {
+		return errors.New("to is one exact state; for anything else leave it out, and put the condition into prompt")
+	}
+	if definite(to) && !oneOf(to, "on off") && !slices.ContainsFunc(all, func(e *entity) bool {
+		return !oneOf(domainOf(e.ID), "binary_sensor fan input_boolean light switch")
+	}) {
+		return fmt.Errorf("%s is only ever on or off; open, detected and the like are on", all[0].ID)
+	}
+	return nil
 }
 
 // unsubscribe answers a missing or wrong id with the right ones.

@@ -108,7 +108,7 @@ func (h *Home) find(ctx context.Context, s *socket, query string) (string, error
 	found := slices.DeleteFunc(slices.Clone(all), func(e *entity) bool {
 		t := e.traits()
 		about := strings.ToLower(e.ID + " " + t.Name + " " + t.Class + " " + areas[e.ID])
-		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) })
+		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, strings.TrimSuffix(word, "s")) })
 	})
 	var lines []string
 	for _, e := range found[:min(len(found), maxLines)] {

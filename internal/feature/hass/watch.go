@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"path"
 	"slices"
@@ -91,7 +92,8 @@ func (h *Home) notice(before, now *entity) {
 		from, wanted := before.State, strings.EqualFold(w.Terms.To, now.State) && now.State != ""
 		if definite(now.State) {
 			from = cmp.Or(before.known, before.State)
-			wanted = (wanted || w.Terms.To == "") && from != now.State && from != ""
+			// If it has never been available, Home Assistant was still starting.
+			wanted = (wanted || w.Terms.To == "" && from != "unavailable") && from != now.State && from != ""
 		}
 		outcome := "ignored"
 		if wanted {
@@ -125,7 +127,7 @@ func (h *Home) watch(ctx context.Context) error {
 	defer h.jobs.DB.OnGap(reload)()
 	defer h.edits.Subscribe(h.apply)()
 	h.setWatches(map[int64]*watch{})
-	defer h.setWatches(nil)
+	defer h.handOver(context.WithoutCancel(ctx))
 	h.bell.Repeat(ctx, "hass", func(ctx context.Context) (time.Time, error) {
 		if !loaded.Swap(true) {
 			stored, err := subscriptions(h.jobs.DB.Read(ctx))
@@ -142,10 +144,26 @@ func (h *Home) watch(ctx context.Context) error {
 	return nil
 }
 
-func (h *Home) setWatches(watches map[int64]*watch) {
+// handOver puts all that has been gathered into the inbox, where it outlives this gateway.
+func (h *Home) handOver(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for _, w := range h.setWatches(nil) {
+		if w.changes == nil {
+			continue
+		}
+		w.Fired = time.Now()
+		if err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, w.subscription, w.changes, false) }); err != nil {
+			slog.Warn("changes in the home go unreported", "subscription", w.ID, "error", err)
+		}
+	}
+}
+
+func (h *Home) setWatches(watches map[int64]*watch) (before map[int64]*watch) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.watches = watches
+	before, h.watches = h.watches, watches
+	return before
 }
 
 // apply may miss a removal, or undo one that it raced with. That does no harm, as wake asks the database.
@@ -166,7 +184,7 @@ func (h *Home) wakeDue(ctx context.Context) (time.Time, error) {
 		if w == nil {
 			return next, nil
 		}
-		err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, w.subscription, changes) })
+		err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, w.subscription, changes, true) })
 		if err == nil {
 			continue
 		}
@@ -202,7 +220,7 @@ func (h *Home) takeDue() (_ *watch, changes map[string]change, next time.Time) {
 
 var errBusy = errors.New("the last wake-up is still running")
 
-func (h *Home) wake(tx *store.Tx, s subscription, changes map[string]change) error {
+func (h *Home) wake(tx *store.Tx, s subscription, changes map[string]change, canWait bool) error {
 	if exists, err := tx.Change(`UPDATE hass_subscriptions SET fired_at = $2 WHERE id = $1`, s.ID, store.Time(&s.Fired)); exists == 0 {
 		tx.OnCommit(func() { h.apply(edit{ID: s.ID}) })
 		return err
@@ -223,7 +241,7 @@ func (h *Home) wake(tx *store.Tx, s subscription, changes map[string]change) err
 		Prompt: cmp.Or(s.Terms.Prompt, "Tell me what happened.") + "\n\nChanges:\n" + report, Delivery: job.Delivery{Origin: origin},
 	}
 	if !s.Terms.Alert {
-		if unfinished > 0 {
+		if unfinished > 0 && canWait {
 			return errBusy
 		}
 		_, err = h.jobs.Start(tx, order)
