@@ -28,7 +28,7 @@ func BenchmarkSchedules(b *testing.B) {
 			reached := make(chan time.Time, 1)
 			g := rig.Start(b, instant(b, func(modeltest.Request) modeltest.Reply {
 				reached <- time.Now()
-				return modeltest.Text("NO_REPLY")
+				return modeltest.Text("NOTHING_TO_TELL")
 			}))
 			var user rig.User
 			db := g.DB()
@@ -47,18 +47,24 @@ func BenchmarkSchedules(b *testing.B) {
 			b.ReportMetric((cpu(b, g)-before).Seconds()*1000/5, "idle-CPU-ms/s")
 			b.ReportMetric(memory(b, g, "VmRSS"), "idle-MiB")
 
-			late, listing := make([]time.Duration, 20), make([]time.Duration, 20)
+			late := make([]time.Duration, 20)
 			for i := range late {
 				due := time.Now().Add(300 * time.Millisecond).Truncate(time.Millisecond)
 				rig.Contains(b, console.Ask("tool schedule action=create prompt=now when="+due.Format(time.RFC3339Nano)), "[OK]")
 				late[i] = (<-reached).Sub(due)
+			}
+			b.ReportMetric(percentile(late, 50), "late-p50-ms")
+			b.ReportMetric(percentile(late, 99), "late-p99-ms")
+
+			listing := make([]time.Duration, 50)
+			before = cpu(b, g)
+			for i := range listing {
 				began := time.Now()
 				rig.Must(b, user.Do(b.Context(), http.MethodGet, "/schedules", nil, nil))
 				listing[i] = time.Since(began)
 			}
-			b.ReportMetric(percentile(late, 50), "late-p50-ms")
-			b.ReportMetric(percentile(late, 99), "late-p99-ms")
 			b.ReportMetric(percentile(listing, 50), "list-p50-ms")
+			b.ReportMetric((cpu(b, g)-before).Seconds()*1000/50, "list-CPU-ms")
 		})
 	}
 }

@@ -165,6 +165,30 @@ func TestTasksSurviveAKillAndStopStopsThemAll(t *testing.T) {
 	awaitTasks(t, g.Owner(), "status=failed", 20)
 }
 
+func TestATasksCostCoversWhatItSpentBeforeARestart(t *testing.T) {
+	t.Parallel()
+	var waiting, restarted atomic.Bool
+	model := newModel(t, func(r modeltest.Request) modeltest.Reply {
+		switch {
+		case len(r.Messages) == 1:
+			return modeltest.Reply{Calls: []modeltest.Call{{Name: "task", Args: `{"action":"list"}`}}, Usage: chat.Usage{Input: 1000, Output: 1000}}
+		case restarted.Load():
+			return modeltest.Reply{Text: "done", Usage: chat.Usage{Input: 20, Output: 20}}
+		}
+		waiting.Store(true)
+		return modeltest.Reply{Hang: true}
+	})
+	g := rig.Start(t, model.Config("main", "openai")+"price_in = 1.0\nprice_out = 1.0\n")
+	g.Ask("tool task action=start prompt=count")
+	rig.Eventually(t, "the second step runs", waiting.Load)
+	g.Kill()
+	restarted.Store(true)
+	g.Start()
+	if task := awaitTasks(t, g.Owner(), "status=completed", 1)[0]; task.Tokens != 2040 || task.Cost < 0.002 {
+		t.Fatalf("got %+v", task)
+	}
+}
+
 func TestTheRoutesShowAUserOnlyTheirOwn(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, free(newModel(t, obedient)))
@@ -228,6 +252,26 @@ func TestHeartbeatNowSaysWhatHappened(t *testing.T) {
 		rig.Must(t, os.WriteFile(filepath.Join(g.Workspace(), "HEARTBEAT.md"), []byte(c[0]), 0o600))
 		rig.Contains(t, g.Ask("/heartbeat"), c[1])
 	}
+}
+
+func TestHeartbeatNowStillReportsAfterARestart(t *testing.T) {
+	t.Parallel()
+	var restarted atomic.Bool
+	tg, config := withTelegram(t)
+	model := newModel(t, func(r modeltest.Request) modeltest.Reply {
+		if restarted.Load() {
+			return modeltest.Text("The disk is full.")
+		}
+		return obedient(r)
+	})
+	g := rig.Start(t, free(model)+config+"[heartbeat]\nevery = \"0\"\n")
+	rig.Must(t, os.WriteFile(filepath.Join(g.Workspace(), "HEARTBEAT.md"), []byte("hang"), 0o600))
+	tg.Say(tgOwner, "/heartbeat")
+	awaitTasks(t, g.Owner(), "status=running", 1)
+	g.Kill()
+	restarted.Store(true)
+	g.Start()
+	rig.Contains(t, heard(t, tg, tgOwner), "The disk is full.")
 }
 
 func TestGatewaysThatShareADatabaseFireEachScheduleOnce(t *testing.T) {

@@ -20,9 +20,11 @@ func (b Bell) Ring() {
 	}
 }
 
-// Sleep waits for a ring, or until the wall clock shows a time that is not zero. It reports whether ctx outlived it.
+// Sleep waits for a ring, or until the wall clock shows a time that is not zero, or is set back to
+// before the sleep. It reports whether ctx outlived it.
 func (b Bell) Sleep(ctx context.Context, until time.Time) bool {
-	for until = until.Round(0); until.IsZero() || time.Now().Before(until); {
+	began, until := time.Now().Round(0), until.Round(0)
+	for now := began; until.IsZero() || now.Before(until) && !now.Before(began); now = time.Now() {
 		var timer <-chan time.Time
 		if !until.IsZero() {
 			// Timers notice neither a clock that is set nor a laptop's sleep.

@@ -52,8 +52,8 @@ func (o Origin) ShownIn(call *action.Call) bool {
 type Delivery struct {
 	Origin
 	Alert bool `json:"alert,omitempty"` // to everyone
-	// Awaited says that whoever started the task will Wait for it and show the result.
-	Awaited bool `json:"awaited,omitempty"`
+	// Waiter is the Self of a gateway that will Wait for the task and show the result, if it lives to.
+	Waiter string `json:"waiter,omitempty"`
 }
 
 // A Kind is one sort of background work.

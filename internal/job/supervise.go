@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"claw/internal/action"
 	"claw/internal/chat"
@@ -137,27 +139,45 @@ func describe(tx *store.Tx, kind Kind, t Task) (string, error) {
 	return message, err
 }
 
-// silent reports whether an answer is the word for "nothing to tell": alone, as its first line, or
-// as its last sentence after some thinking aloud. One that merely mentions the word is not.
+// silent reports whether an answer is the word for "nothing to tell", however it is dressed: as its first sentence, or
+// as its last clause after some thinking aloud. One that mentions the word, or gives it for one item of a list, is not.
 func silent(answer, word string) bool {
-	const decoration = " \t\r\n*_`\"'.!"
-	if word == "" {
+	bare := func(s string) string {
+		return strings.Map(func(r rune) rune {
+			if unicode.IsLetter(r) || unicode.IsDigit(r) {
+				return unicode.ToUpper(r)
+			}
+			return -1
+		}, s)
+	}
+	// parts cuts a text at marks, and keeps those parts that say something.
+	parts := func(s, marks string) []string {
+		all := strings.FieldsFunc(s, func(r rune) bool { return strings.ContainsRune(marks, r) })
+		return slices.DeleteFunc(all, func(part string) bool { return bare(part) == "" })
+	}
+	lines := parts(regexp.MustCompile("</?[a-z]+>|```[a-z]*\n").ReplaceAllString(answer, "\n"), "\n")
+	if word == "" || len(lines) == 0 {
 		return false
 	}
-	if first, _, _ := strings.Cut(strings.TrimSpace(answer), "\n"); strings.Trim(first, decoration) == word {
-		return true
+	const stops = ".!?—–-。"
+	last := strings.TrimSpace(lines[len(lines)-1])
+	if marker, _, _ := strings.Cut(last, " "); strings.Trim(marker, "-*•0123456789.)") != "" {
+		clauses := parts(last, stops+":;,")
+		last = clauses[len(clauses)-1]
 	}
-	before, last := strings.CutSuffix(strings.TrimRight(answer, decoration), word)
-	before = strings.TrimRight(before, " \t*_`\"'")
-	return last && before != "" && strings.LastIndexAny(before, "\n.!?:>") == len(before)-1
+	return bare(parts(lines[0], stops)[0]) == bare(word) || bare(last) == bare(word)
 }
 
 // Tell sends Markdown to a user, and notes it in the chat's conversation so that they can refer to it.
 func (r *Runner) Tell(tx *store.Tx, userID string, d Delivery, markdown string) error {
 	reached, err := r.Reach(tx, userID, d.Chat)
+	var living []string
+	if err == nil && d.Waiter != "" {
+		living, err = r.DB.Living(tx)
+	}
 	switch {
 	case err != nil:
-	case d.Awaited:
+	case slices.Contains(living, d.Waiter):
 		reached = d.Chat
 	case d.Alert:
 		err = r.Alert(tx, markdown)

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"claw/internal/access"
 	"claw/internal/action"
@@ -109,8 +111,10 @@ func (h *Heart) beatFor(ctx context.Context, user chat.User, now time.Time) (due
 	for i := 0; i < last.failures && wait < longestBackoff; i++ {
 		wait = min(2*wait, longestBackoff)
 	}
-	due = h.ActiveHours.Next(slices.MaxFunc([]time.Time{now, last.at.Add(wait)}, time.Time.Compare).In(user.Location()))
-	if due.After(now) {
+	if due = last.at.Add(wait); due.Before(now) || last.at.After(now.Add(wait)) { // the clock may have been ahead
+		due = now
+	}
+	if due = h.ActiveHours.Next(due.In(user.Location())); due.After(now) {
 		return due, nil
 	}
 	err = h.jobs.DB.Write(ctx, func(tx *store.Tx) error {
@@ -125,7 +129,7 @@ func (h *Heart) beatFor(ctx context.Context, user chat.User, now time.Time) (due
 			return err
 		}
 		if last.said != "" {
-			note += fmt.Sprintf("\n\n(You have told the user this already, so leave it out unless it has changed or is asked for each time: %q)", last.said)
+			note += fmt.Sprintf("\n\n(You have told the user this already, so leave it out unless it has changed or is asked for each time. If it is over, say so: %q)", last.said)
 		}
 		_, err := h.jobs.Start(tx, job.Order{
 			UserID: user.ID, Action: label, Firing: fmt.Sprintf("heartbeat-%s-%d", user.ID, now.UnixMilli()), Title: fileName, Prompt: note,
@@ -164,22 +168,22 @@ func ended(tx *store.Tx, t job.Task) error {
 
 // note returns a space's HEARTBEAT.md without its comments, or "" if it asks for nothing.
 func (h *Heart) note(space string) (string, error) {
-	content, err := h.jobs.Spaces.Read(space, fileName, maxFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	var kept strings.Builder
-	for rest := text.Decode(content); rest != ""; {
-		before, comment, _ := strings.Cut(rest, "<!--")
-		_, rest, _ = strings.Cut(comment, "-->")
-		kept.WriteString(before)
-	}
-	for line := range strings.Lines(kept.String()) {
-		if !strings.HasPrefix(strings.TrimSpace(line), "#") && strings.Trim(line, " \t\r\n-*+[]`") != "" {
-			return strings.TrimSpace(kept.String()), nil
+	for _, name := range []string{fileName, "heartbeat.md", "Heartbeat.md", "HEARTBEAT.MD"} {
+		if content, err := h.jobs.Spaces.Read(space, name, maxFile); !errors.Is(err, fs.ErrNotExist) {
+			return requests(text.Decode(content)), err
 		}
 	}
-	return "", err
+	return "", nil
+}
+
+// requests drops a note's comments, and all of it if only headings, fences and empty lists remain.
+func requests(note string) string {
+	note = regexp.MustCompile(`(?s)<!--.*?-->`).ReplaceAllString(strings.ReplaceAll(note, "\r", "\n"), "")
+	frame := regexp.MustCompile("(?m)^[ \t]*(#+([^#0-9\n].*)?|.*\n==+ *|```[a-z]*|[0-9]+[.)] *)$")
+	if !strings.ContainsFunc(frame.ReplaceAllString(note, ""), func(r rune) bool { return unicode.In(r, unicode.L, unicode.N) }) {
+		return ""
+	}
+	return strings.TrimSpace(note)
 }
 
 // Action declares /heartbeat.
@@ -195,7 +199,7 @@ func (h *Heart) checkNow(ctx context.Context, call *action.Call, _ action.None) 
 	var id int64
 	if err := h.jobs.DB.Write(ctx, func(tx *store.Tx) (err error) {
 		id, err = h.jobs.Start(tx, job.Order{
-			UserID: call.User.ID, Action: label, Title: fileName, Prompt: note, Delivery: job.Delivery{Origin: job.OriginOf(call), Awaited: true},
+			UserID: call.User.ID, Action: label, Title: fileName, Prompt: note, Delivery: job.Delivery{Origin: job.OriginOf(call), Waiter: h.jobs.DB.Self()},
 		})
 		return err
 	}); err != nil {

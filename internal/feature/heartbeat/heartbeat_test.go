@@ -82,7 +82,10 @@ func (w *ward) after(d time.Duration, checks int, messages ...string) (made []ch
 func TestNothingToCheckCallsNoModel(t *testing.T) {
 	simulate(t, "", func(w *ward) {
 		w.after(24*time.Hour, 0)
-		for _, note := range []string{"", "\ufeff# Checks\r\n\r\n  ## Daily\r\n", "<!-- say\nwhat to check -->\n- [ ]\n---\n"} {
+		for _, note := range []string{
+			"", "\ufeff# Checks\r\n\r\n  ## Daily\r\n", "<!-- say\nwhat to check -->\n- [ ]\n---\n",
+			"Checks\n======\n\n1.\n> \n___\n\u00a0\u200b", "```markdown\n# Keep this empty.\n```\n",
+		} {
 			w.write(note)
 			w.after(24*time.Hour, 0)
 		}
@@ -92,14 +95,42 @@ func TestNothingToCheckCallsNoModel(t *testing.T) {
 	})
 }
 
+func TestANoteIsReadAsPeopleSaveIt(t *testing.T) {
+	simulate(t, "", func(w *ward) {
+		for _, note := range []string{"# Checks\r- the disk\r", "#1 the disk", "- the disk\n---", "\xff\xfed\x00i\x00s\x00k\x00"} {
+			w.Must(w.Spaces.Write("ann", "Heartbeat.md", strings.NewReader(note)))
+			if got := w.after(30*time.Minute, 1)[0].Text; !strings.Contains(got, "disk") {
+				t.Errorf("%q is read as %q", note, got)
+			}
+		}
+	})
+}
+
+func TestChecksGoOnAfterAClockThatRanAheadIsPutRight(t *testing.T) {
+	simulate(t, "", func(w *ward) {
+		w.write("x")
+		w.after(30*time.Minute, 1)
+		_, err := w.DB.Exec(t.Context(), `UPDATE heartbeats SET last_at = $1`, time.Now().AddDate(1, 0, 0).UnixMilli())
+		w.Must(err)
+		w.after(time.Hour, 2)
+	})
+}
+
 func TestNothingToSaySendsNothing(t *testing.T) {
 	simulate(t, "", func(w *ward) {
 		w.write("Is the disk full?")
-		for _, answer := range []string{"HEARTBEAT_OK", "", "**HEARTBEAT_OK**.", "Let me look.\n\nIt is at 3%. HEARTBEAT_OK", "<think>no</think>HEARTBEAT_OK", "HEARTBEAT_OK\n\nAll is well."} {
+		for _, answer := range []string{
+			"HEARTBEAT_OK", "", "**HEARTBEAT_OK**.", "Let me look.\n\nIt is at 3%. HEARTBEAT_OK", "<think>no</think>HEARTBEAT_OK", "HEARTBEAT_OK\n\nAll is well.",
+			"heartbeat_ok", "Heartbeat OK.", `HEARTBEAT\_OK`, "✅ HEARTBEAT_OK", "[HEARTBEAT_OK]", "<b>HEARTBEAT_OK</b>", "```text\nHEARTBEAT_OK\n```", "“HEARTBEAT_OK”",
+			"HEARTBEAT_OK. Nothing is due.", "HEARTBEAT_OK - all is well", "All is well — HEARTBEAT_OK", "All is well, HEARTBEAT_OK ✅", "一切正常。HEARTBEAT_OK",
+			`{"status": "HEARTBEAT_OK"}`, "I looked.\nResult: HEARTBEAT_OK",
+		} {
 			w.answers(answer, nil)
 			w.after(30*time.Minute, 1)
 		}
-		for _, answer := range []string{"The disk is full, so this is no HEARTBEAT_OK", "HEARTBEAT_OK would be wrong: it is full."} {
+		for _, answer := range []string{
+			"The disk is full, so this is no HEARTBEAT_OK", "- Site: down\n- Disk: HEARTBEAT_OK", "Heartbeat OK, but the site is down.", "HEARTBEAT_OK would be wrong: it is full.",
+		} {
 			w.answers(answer, nil)
 			w.after(30*time.Minute, 1, "ann: Heartbeat:\n\n"+answer)
 		}

@@ -19,7 +19,7 @@ import (
 
 type toolArgs struct {
 	Action string `json:"action" enum:"create,list,delete"`
-	When   string `json:"when,omitempty" help:"cron, 'every 10m', 'in 2h' or RFC 3339; user's zone"`
+	When   string `json:"when,omitempty" help:"cron, 'every 10m', 'in 2h' or local ISO time"`
 	Prompt string `json:"prompt,omitempty" help:"self-contained"`
 	ID     string `json:"id,omitempty"`
 	Alert  bool   `json:"alert,omitempty" help:"tell everyone"`
@@ -44,13 +44,14 @@ func (a zoneArgs) Refine(spec *action.Spec) {
 // Actions declares the tool and the commands.
 func (s *Scheduler) Actions() []*action.Action {
 	return []*action.Action{
-		action.New(action.Spec{Name: "schedule", Tool: "Reminders and recurring jobs.", Permission: permission(), Ordered: true},
-			func(ctx context.Context, call *action.Call, args toolArgs) (any, error) {
-				if args.Action == "create" {
-					return s.create(ctx, call, args)
-				}
-				return s.manage(ctx, call, commandArgs{args.Action, args.ID})
-			}),
+		action.New(action.Spec{
+			Name: "schedule", Tool: "Reminders and recurring jobs. Standing checks go in HEARTBEAT.md.", Permission: permission(), Ordered: true,
+		}, func(ctx context.Context, call *action.Call, args toolArgs) (any, error) {
+			if args.Action == "create" {
+				return s.create(ctx, call, args)
+			}
+			return s.manage(ctx, call, commandArgs{args.Action, args.ID})
+		}),
 		action.New(action.Spec{
 			Name: "schedules", Usage: "[remove|pause|resume ID]", Help: "List or change your schedules", Permission: permission(), Mode: action.Instant,
 		}, s.manage),
@@ -67,12 +68,12 @@ func (s *Scheduler) create(ctx context.Context, call *action.Call, args toolArgs
 	if err != nil {
 		return nil, err
 	}
-	next, prompt := r.next(now, now), strings.TrimSpace(text.Clean(args.Prompt))
+	next, prompt := r.first(now), strings.TrimSpace(text.Clean(args.Prompt))
 	switch {
 	case next.IsZero() && r.cron != nil:
 		return nil, fmt.Errorf("%q never comes: no month that it names has that day", r.text)
-	case next.IsZero():
-		return nil, fmt.Errorf("%s is in the past; it is now %s", clock(r.once.In(now.Location())), clock(now))
+	case !next.After(now):
+		return nil, fmt.Errorf("%s is in the past; it is now %s", clock(next), clock(now))
 	case prompt == "":
 		return nil, errors.New("prompt is required")
 	}
@@ -154,7 +155,7 @@ func resume(tx *store.Tx, one schedule, now time.Time) (string, error) {
 	if one.state = waiting; unfinished > 0 {
 		one.state = running
 	}
-	if next := one.rule().next(one.next, now); one.next.Before(now) && !next.IsZero() {
+	if next := one.rule(now).next(one.next, now); one.next.Before(now) && !next.IsZero() {
 		one.next = next
 	}
 	return "Resumed schedule " + one.line(now.Location()),
@@ -179,8 +180,8 @@ func (s *Scheduler) list(ctx context.Context, call *action.Call) (any, error) {
 
 func (s schedule) line(zone *time.Location) string {
 	facts := []string{s.when}
-	if !s.rule().once.IsZero() {
-		facts = []string{"once"}
+	if kindOf(s.when) == once {
+		facts = []string{once}
 	}
 	if s.alert {
 		facts = append(facts, "alert")

@@ -33,7 +33,7 @@ func (s *Scheduler) Serve(server *api.Server) {
 		items, zone := make([]item, len(all)), caller.Location()
 		for i, one := range all {
 			items[i] = item{
-				ID: one.id, Type: one.rule().kind(), When: one.when, Timezone: caller.Timezone, Prompt: one.prompt, Status: "active", Alert: one.alert,
+				ID: one.id, Type: kindOf(one.when), When: one.when, Timezone: caller.Timezone, Prompt: one.prompt, Status: "active", Alert: one.alert,
 				Next: one.next.In(zone), Last: one.last.In(zone), LastError: one.lastError, Created: one.created.In(zone),
 			}
 			if one.state == paused {

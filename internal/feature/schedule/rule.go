@@ -1,9 +1,11 @@
 package schedule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -19,81 +21,82 @@ type rule struct {
 	cron  *cron.SpecSchedule
 }
 
-func (r rule) kind() string {
-	switch {
-	case r.cron != nil:
-		return "cron"
-	case r.every > 0:
-		return "interval"
+// The kinds of rule, as the API names them.
+const (
+	byCron     = "cron"
+	byInterval = "interval"
+	once       = "once"
+)
+
+func kindOf(when string) string {
+	switch word, _, _ := strings.Cut(strings.ToLower(when), " "); {
+	case word == "every" || word == "@every":
+		return byInterval
+	case word == "in" || len(word) > 4 && word[4] == '-' && !strings.ContainsAny(word, ",/*"):
+		return once
 	}
-	return "once"
+	return byCron
 }
 
 // parseRule reads a cron line, "every 10m", "in 20m", or a time, which is in now's zone unless it has an offset.
-func parseRule(when string, now time.Time) (rule, error) {
-	r := rule{text: strings.Join(strings.Fields(when), " ")}
+func parseRule(when string, now time.Time) (r rule, err error) {
+	r.text = strings.Join(strings.Fields(when), " ")
 	word, rest, _ := strings.Cut(strings.ToLower(r.text), " ")
-	var err error
-	switch {
+	switch kind := kindOf(r.text); {
 	case r.text == "":
 		err = errors.New(`when is required: a cron line, "every 10m", "in 20m" or a time such as 2030-01-31T09:00`)
-	case word == "every" || word == "@every":
+	case kind == byCron:
+		r.cron, err = parseCron(r.text)
+	case kind == byInterval:
 		r.every, err = parseSpan(rest)
 	case word == "in":
 		var wait time.Duration
 		wait, err = parseSpan(rest)
 		r.once = now.Add(wait).Truncate(time.Millisecond)
-	case len(word) > 4 && word[4] == '-' && !strings.ContainsAny(word, ",/*"):
-		r.once, err = parseTime(r.text, now.Location())
-	default:
-		r.cron, err = parseCron(r.text)
-	}
-	if !r.once.IsZero() {
 		r.text = r.once.Format(time.RFC3339Nano)
+	default:
+		r.once, err = parseTime(r.text, now.Location())
 	}
 	return r, err
 }
 
-// parseSpan reads "10m", "1h30m", "2 days" or "hour".
+// parseSpan reads "10m", "1d12h", "1.5 hours", "an hour and 30 minutes" or "week".
 func parseSpan(typed string) (time.Duration, error) {
 	const day, longest = 24 * time.Hour, 10 * 366 * 24 * time.Hour
-	span, err := time.ParseDuration(strings.ReplaceAll(typed, " ", ""))
-	if err != nil {
-		unit := strings.TrimLeft(typed, "0123456789 ")
-		count := 1
-		if number := strings.TrimSpace(strings.TrimSuffix(typed, unit)); number != "" {
-			count, _ = strconv.Atoi(number) // 0 is refused below
-		}
-		size := map[string]time.Duration{
-			"sec": time.Second, "second": time.Second, "min": time.Minute, "minute": time.Minute, "hour": time.Hour,
-			"d": day, "day": day, "w": 7 * day, "week": 7 * day,
-		}[strings.TrimSuffix(unit, "s")]
-		if size > 0 && count <= int(longest/size) {
-			span = time.Duration(count) * size
+	units := map[string]time.Duration{}
+	for size, names := range map[time.Duration]string{
+		time.Second: "s sec secs second seconds", time.Minute: "m min mins minute minutes", time.Hour: "h hr hrs hour hours",
+		day: "d day days", 7 * day: "w week weeks",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			units[name] = size
 		}
 	}
-	if span < time.Second || span > longest {
-		return 0, fmt.Errorf("%.40q is not a length of time from a second to ten years, such as 10m, 2h or 3 days; for a time of day use a cron line", typed)
+	part := regexp.MustCompile(`^(?:an? |([0-9]*\.?[0-9]+) ?)?([a-z]+),?(?: and)? ?`)
+	total, rest := 0.0, typed
+	for m := part.FindStringSubmatch(rest); m != nil && units[m[2]] > 0; m = part.FindStringSubmatch(rest) {
+		count, _ := strconv.ParseFloat(cmp.Or(m[1], "1"), 64) // too large a one is infinite
+		total, rest = total+count*float64(units[m[2]]), rest[len(m[0]):]
 	}
-	return span.Truncate(time.Millisecond), nil
+	if rest != "" || total < float64(time.Second) || total > float64(longest) {
+		return 0, fmt.Errorf("%.40q is not a length of time from a second to ten years, such as 10m, 2h or 3 days; for a time of day or a month use a cron line or a date", typed)
+	}
+	return time.Duration(total).Round(time.Millisecond), nil
 }
 
 func parseTime(typed string, zone *time.Location) (time.Time, error) {
-	var cause error
+	iso := strings.NewReplacer(" UTC", "Z", " +", "+", " -", "-", " ", "T").Replace(strings.ToUpper(typed))
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		iso := strings.ToUpper(strings.Replace(typed, " ", "T", 1))
-		if at, err := time.Parse(layout+"Z07:00", iso); err == nil {
-			return at, nil
+		for _, offset := range []string{"Z07:00", "Z0700", "Z07"} {
+			if at, err := time.Parse(layout+offset, iso); err == nil {
+				return at, nil
+			}
 		}
-		wall, err := time.Parse(layout, iso)
-		if err == nil {
+		if wall, err := time.Parse(layout, iso); err == nil {
 			return firstShowing(wall, zone), nil
 		} else if strings.HasSuffix(err.Error(), "out of range") {
-			cause = err
+			return time.Time{}, fmt.Errorf("there is no such time: %w", err)
 		}
-	}
-	if cause != nil {
-		return time.Time{}, fmt.Errorf("there is no such time: %w", cause)
 	}
 	return time.Time{}, fmt.Errorf("%.40q is not a time such as 2030-01-31T09:00 or 2030-01-31T09:00:00+01:00", typed)
 }
@@ -103,7 +106,7 @@ func parseCron(line string) (*cron.SpecSchedule, error) {
 		return nil, errors.New("a cron line names no time zone: schedules follow /timezone")
 	}
 	// DowOrDom is how cron has always read "1 * MON": the first of the month, and Mondays.
-	parsed, err := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).
+	parsed, err := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom | cron.Extended).
 		WithMaxSearchYears(9). // 29 February can be eight years away
 		Parse(line)
 	if err != nil {
@@ -117,15 +120,18 @@ func parseCron(line string) (*cron.SpecSchedule, error) {
 	return spec, nil
 }
 
-// next returns the first firing after now, in now's zone, or the zero time. An interval keeps in step with slot.
+// first returns a new schedule's first firing, in now's zone. It may be past, or zero for a day that never comes.
+func (r rule) first(now time.Time) time.Time {
+	return cmp.Or(r.once, r.next(now, now)).In(now.Location())
+}
+
+// next returns the firing that follows slot's after now, in now's zone, or the zero time. An interval keeps in step with slot.
 func (r rule) next(slot, now time.Time) time.Time {
 	switch {
 	case r.every > 0:
 		return slot.Add((max(now.Sub(slot), 0)/r.every + 1) * r.every).In(now.Location())
 	case r.cron != nil:
 		return r.nextOfCron(now)
-	case r.once.After(now):
-		return r.once.In(now.Location())
 	}
 	return time.Time{}
 }

@@ -41,6 +41,8 @@ func TestFiringsFollowTheUsersWallClock(t *testing.T) {
 		{"days", "UTC", "every 2d", "2026-01-01 00:00", "Sat 2026-01-03 00:00 UTC"},
 		{"delay", "UTC", "in 1h30m", "2026-01-01 00:00", "Thu 2026-01-01 01:30 UTC"},
 		{"time without an offset", "Asia/Tokyo", "2026-05-01 09:00", "2026-01-01 00:00", "Fri 2026-05-01 09:00 JST"},
+		{"last day", "UTC", "0 9 L * *", "2026-02-01 00:00", "Sat 2026-02-28 09:00 UTC, Tue 2026-03-31 09:00 UTC"},
+		{"first Monday", "UTC", "0 9 * * MON#1", "2026-01-06 00:00", "Mon 2026-02-02 09:00 UTC, Mon 2026-03-02 09:00 UTC"},
 		{"time with one", "Asia/Tokyo", "2026-05-01T09:00:00Z", "2026-01-01 00:00", "Fri 2026-05-01 18:00 JST"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -49,13 +51,34 @@ func TestFiringsFollowTheUsersWallClock(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			stored := schedule{when: typed.text}.rule()
+			stored := schedule{when: typed.text}.rule(now)
 			for want := range strings.SplitSeq(c.want, ", ") {
-				if now = stored.next(now, now); clock(now) != want {
+				if now = stored.first(now); clock(now) != want {
 					t.Fatalf("got %s, want %s", clock(now), want)
 				}
 			}
 		})
+	}
+}
+
+func TestTimesAreReadAsPeopleAndModelsWriteThem(t *testing.T) {
+	now := at(t, "Asia/Tokyo", "2026-01-01 00:00")
+	for want, spellings := range map[string]string{
+		"Thu 2026-01-01 01:30 JST": "in 90 mins|in 1.5 hours|in 1 hour 30 minutes|In 1 hr and 30 min|in 1h 30m|every 1 hour, 30 minutes",
+		"Thu 2026-01-01 01:00 JST": "in an hour|every hour|@every 1h0m0s|in 3600 secs",
+		"Fri 2026-01-02 12:00 JST": "in 1d12h|in 36 hrs",
+		"Fri 2026-05-01 09:00 JST": "2026-05-01 9:00|2026-05-01t09:00:00.000|2026-05-01T02:00:00+0200|2026-05-01 02:00 +02:00|2026-05-01 00:00 UTC|2026-05-01T02:00+02",
+		"":                         "in 1 5m|in 1h30|in 1,5h|in 2 months|every 500ms|in -5m|every day at 9am|tomorrow|2026-05-01|2026-05-01 09:00 PM|2026-05-01 09:00 CST|0 0 9 * * *",
+	} {
+		for when := range strings.SplitSeq(spellings, "|") {
+			got := ""
+			if r, err := parseRule(when, now); err == nil {
+				got = clock(r.first(now))
+			}
+			if got != want {
+				t.Errorf("%q: got %q, want %q", when, got, want)
+			}
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"claw/internal/access"
@@ -62,8 +63,8 @@ func ofUser(r store.Reader, userID string) ([]schedule, error) {
 }
 
 // rule is the zero rule, which never fires, if the stored text cannot be read.
-func (s schedule) rule() rule {
-	r, _ := parseRule(s.when, s.created)
+func (s schedule) rule(now time.Time) rule {
+	r, _ := parseRule(s.when, now)
 	return r
 }
 
@@ -79,9 +80,9 @@ type Scheduler struct {
 func New(jobs *job.Runner, confirm job.Confirm) *Scheduler {
 	s := &Scheduler{jobs, jobs.DB, confirm, store.NewTopic[struct{}](jobs.DB, "schedules")}
 	jobs.Declare(job.Kind{
-		Action: label, Permission: permission(), Silence: "NO_REPLY", Ended: s.ended,
+		Action: label, Permission: permission(), Silence: "NOTHING_TO_TELL", Ended: s.ended,
 		Instructions: "The message is one that the user scheduled earlier, and its time has come. Do it now, and do not schedule it again. " +
-			"Nobody can answer questions. Your answer is sent to the user; if they would want to hear nothing this time, answer only NO_REPLY.",
+			"Nobody can answer questions. Your answer is sent to the user; if they would want to hear nothing this time, answer only NOTHING_TO_TELL.",
 		Name: func(t job.Task) string { return fmt.Sprint("Schedule ", t.SourceID) },
 	})
 	return s
@@ -93,7 +94,17 @@ func (s *Scheduler) Run(ctx context.Context) {
 	defer s.changed.Subscribe(func(struct{}) { bell.Ring() })()
 	defer s.db.OnGap(bell.Ring)()
 	_ = s.db.Lead(ctx, "schedules", func(ctx context.Context) error { // which has no error to return
-		bell.Repeat(ctx, "schedules", s.fireDue)
+		looked := int64(math.MaxInt64)
+		bell.Repeat(ctx, "schedules", func(ctx context.Context) (time.Time, error) {
+			now := store.Now()
+			if now < looked {
+				if err := s.rewind(ctx); err != nil {
+					return time.Time{}, err
+				}
+			}
+			looked = now
+			return s.fireDue(ctx)
+		})
 		return nil
 	})
 }
@@ -102,6 +113,24 @@ func (s *Scheduler) Run(ctx context.Context) {
 func (s *Scheduler) lock(tx *store.Tx, userID string) error {
 	tx.OnCommit(func() { s.changed.Publish(struct{}{}) })
 	return tx.Lock("schedules " + userID)
+}
+
+// rewind brings back the schedules that fired while the clock was more than a day ahead, and would now wait for that date.
+func (s *Scheduler) rewind(ctx context.Context) error {
+	strayed, err := store.All(s.db.Read(ctx), fields, selectSchedules+`WHERE last_at > $1 AND next_at > last_at`, time.Now().Add(24*time.Hour).UnixMilli())
+	for _, one := range strayed {
+		user, failure := s.jobs.Directory.User(ctx, one.userID)
+		if failure == nil {
+			failure = s.db.Write(ctx, func(tx *store.Tx) error { return replan(tx, one, user) })
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+func replan(tx *store.Tx, one schedule, user chat.User) error {
+	now := time.Now().In(user.Location())
+	return tx.Exec(`UPDATE schedules SET next_at = $2 WHERE id = $1`, one.id, store.Time(new(one.rule(now).first(now))))
 }
 
 // fireDue fires what is due, and returns when to look again.
@@ -129,7 +158,7 @@ func (s *Scheduler) fire(tx *store.Tx, due schedule, now time.Time) error {
 	if err := s.lock(tx, due.userID); err != nil {
 		return err
 	}
-	next, prompt := due.rule().next(due.next, now), due.prompt
+	next, prompt := due.rule(now).next(due.next, now), due.prompt
 	taken, err := tx.Change(`UPDATE schedules SET state = 'running', next_at = $3, last_at = $4 WHERE id = $1 AND next_at = $2 AND state = 'waiting'`,
 		due.id, store.Time(&due.next), store.Time(&next), store.Time(&now))
 	if taken == 0 {
@@ -168,7 +197,7 @@ func (s *Scheduler) ended(tx *store.Tx, t job.Task) error {
 		return err
 	}
 	if ran.next.IsZero() {
-		return tx.Exec(`DELETE FROM schedules WHERE id = $1`, ran.id)
+		return remove(tx, ran)
 	}
 	if t.Broke() {
 		ran.failures++
@@ -187,16 +216,15 @@ func (s *Scheduler) ended(tx *store.Tx, t job.Task) error {
 	return tx.Exec(`UPDATE schedules SET state = $2, failures = $3, last_error = $4 WHERE id = $1`, ran.id, ran.state, ran.failures, t.Error)
 }
 
-// Rezone moves a user's cron schedules into the time zone that they now have.
+// Rezone moves a user's times of day into the time zone that they now have.
 func (s *Scheduler) Rezone(tx *store.Tx, user chat.User) error {
 	if err := s.lock(tx, user.ID); err != nil {
 		return err
 	}
 	all, err := ofUser(tx, user.ID)
-	now := time.Now().In(user.Location())
 	for _, one := range all {
-		if r := one.rule(); err == nil && r.cron != nil && one.next.After(now) {
-			err = tx.Exec(`UPDATE schedules SET next_at = $2 WHERE id = $1`, one.id, r.next(now, now).UnixMilli())
+		if err == nil && kindOf(one.when) != byInterval && one.next.After(time.Now()) {
+			err = replan(tx, one, user)
 		}
 	}
 	return err

@@ -78,7 +78,7 @@ func slow(d time.Duration, done func(*gateway.Turn)) gateway.Handler {
 			tx.OnCommit(func() { done(turn) })
 			return nil
 		})
-		return chat.Reply{Text: "NO_REPLY"}, context.Cause(ctx)
+		return chat.Reply{Text: "NOTHING_TO_TELL"}, context.Cause(ctx)
 	}
 }
 
@@ -162,6 +162,18 @@ func TestASlotThatComesAgainAfterTheClockWasSetBackIsDropped(t *testing.T) {
 	})
 }
 
+func TestAScheduleGoesOnAfterAClockThatRanAheadIsPutRight(t *testing.T) {
+	simulate(t, echo, func(t *testing.T, w *jobtest.World, ann *action.Call) {
+		create(w, ann, "0 9 * * *", "news")
+		create(w, ann, "every 20h", "poll")
+		w.Stop()
+		_, err := w.DB.Exec(t.Context(), `UPDATE schedules SET last_at = $1, next_at = next_at + $1 - $2`, time.Now().AddDate(1, 0, 0).UnixMilli(), store.Now())
+		w.Must(err)
+		w.Start(wire)
+		after(t, w, 24*time.Hour, "09:00 news", "20:00 poll")
+	})
+}
+
 func TestAOneOffRunsOnceAndIsGone(t *testing.T) {
 	simulate(t, echo, func(t *testing.T, w *jobtest.World, ann *action.Call) {
 		create(w, ann, "in 20m", "tea")
@@ -211,8 +223,11 @@ func TestRunsNeverOverlapAndACrowdWaitsItsTurn(t *testing.T) {
 func TestSchedulesMoveWithTheTimeZone(t *testing.T) {
 	simulate(t, echo, func(t *testing.T, w *jobtest.World, ann *action.Call) {
 		create(w, ann, "0 9 * * *", "news")
+		create(w, ann, "2026-01-01T10:00", "dentist")
+		create(w, ann, "2026-01-01T11:00Z", "launch")
+		create(w, ann, "in 12h", "tea")
 		has(t, w.Type(ann, "/timezone new york"), "Time zone: America/New_York. It is Wed 2025-12-31 19:00 EST.")
-		after(t, w, 48*time.Hour, "14:00 news", "14:00 news")
+		after(t, w, 48*time.Hour, "11:00 launch", "12:00 tea", "14:00 news", "15:00 dentist", "14:00 news")
 	})
 }
 
