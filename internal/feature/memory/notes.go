@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"claw/internal/store"
 	"claw/internal/text"
@@ -110,7 +111,11 @@ func (m *Memory) readNotes(space, name string) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	return text.Clean(text.Decode(data)), err
+	content := text.Decode(data)
+	if !utf8.Valid(data) && strings.ContainsRune(content, utf8.RuneError) { // an edit would lose those letters for good
+		return "", fmt.Errorf("%s: it is not in UTF-8; save it as that", name)
+	}
+	return text.Clean(content), err
 }
 
 // editNotes rewrites a file and indexes it. A second run of edit must change nothing more.

@@ -252,3 +252,16 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 		contains(t, fmt.Sprint(err), want)
 	}
 }
+
+func TestNotesInAnotherEncodingAreNamedAndLeftWhole(t *testing.T) {
+	t.Parallel()
+	const latin = "- Jos\xe9 likes tea\n"
+	f := newFixture(t, storetest.Open(t))
+	f.put(notesFile, latin)
+	_, err := f.Save(t.Context(), f.call.Space, "more")
+	if f.file(notesFile) != latin {
+		t.Fatalf("the file now holds %q", f.file(notesFile))
+	}
+	contains(t, fmt.Sprint(err), "not in UTF-8")
+	contains(t, f.statusText(), notesFile+": it is not in UTF-8")
+}
