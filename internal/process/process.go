@@ -12,7 +12,8 @@ import (
 )
 
 // Environment is the few harmless variables of the gateway's, and then extra ones as NAME=value, which win.
-func Environment(extra ...string) (env []string) {
+func Environment(extra ...string) []string {
+	env := []string{} // to exec, nil means all
 	for _, name := range []string{
 		"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
 		"SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "PROGRAMFILES",
@@ -33,12 +34,14 @@ type Tree struct {
 
 // Start starts cmd, which is killed when ctx ends. A nil cmd.Env means Environment().
 // Do not use cmd's own Wait or pipes: see StartPiped.
-func Start(ctx context.Context, cmd *exec.Cmd) (*Tree, error) {
+func Start(ctx context.Context, cmd *exec.Cmd) (*Tree, error) { return start(ctx, cmd, false) }
+
+func start(ctx context.Context, cmd *exec.Cmd, marked bool) (*Tree, error) {
 	if cmd.Env == nil {
-		cmd.Env = append([]string{}, Environment()...)
+		cmd.Env = Environment()
 	}
 	cmd.WaitDelay = 2 * time.Second // for output that a grandchild holds open
-	kill, err := startTied(cmd)
+	kill, err := startTied(cmd, marked)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +59,7 @@ func Start(ctx context.Context, cmd *exec.Cmd) (*Tree, error) {
 }
 
 // StartPiped is Start for a child that is spoken to. The caller closes both pipes.
+// Such a child lives long, so at its end even a process that it has detached is looked for.
 func StartPiped(ctx context.Context, cmd *exec.Cmd) (tree *Tree, stdin io.WriteCloser, stdout io.ReadCloser, err error) {
 	childIn, in, err := os.Pipe()
 	if err != nil {
@@ -68,7 +72,7 @@ func StartPiped(ctx context.Context, cmd *exec.Cmd) (tree *Tree, stdin io.WriteC
 	}
 	defer childOut.Close()
 	cmd.Stdin, cmd.Stdout = childIn, childOut
-	if tree, err = Start(ctx, cmd); err != nil {
+	if tree, err = start(ctx, cmd, true); err != nil {
 		return nil, nil, nil, errors.Join(err, in.Close(), out.Close())
 	}
 	return tree, in, out, nil

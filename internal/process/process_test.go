@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -62,6 +63,15 @@ func TestCancellingEndsTheWholeTree(t *testing.T) {
 	if tree.Wait() == nil {
 		t.Fatal("a killed child reports success")
 	}
+}
+
+func TestADetachedGrandchildEndsToo(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it is found through /proc")
+	}
+	tree, _, out, err := process.StartPiped(t.Context(), exec.Command("sh", "-c", "setsid sh -c 'echo up; exec sleep 120' & sleep 300"))
+	rig.Must(t, err)
+	awaitEnd(t, out, func() { tree.Stop(0) })
 }
 
 func TestWhatAChildLeavesBehindEndsWithIt(t *testing.T) {

@@ -3,20 +3,28 @@
 package process
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os/exec"
+	"slices"
 	"sync"
 	"syscall"
 )
 
-// watch reads a process group's id, and kills the group when its input ends. Only the
-// gateway holds that pipe, so this happens however the gateway ends.
-const watch = `read group && { read nothing; kill -s KILL -- "-$group"; }`
+// watch reads a process group's id, and kills the group when its input ends. Only the gateway holds that
+// pipe, so this happens however the gateway ends. Those who have left the group are found by their mark, on Linux.
+const watch = `read group || exit; read nothing; kill -s KILL -- "-$group"
+[ -z "$1" ] || for found in $(grep -lsF "$1" /proc/[0-9]*/environ); do found=${found%/*}; kill -s KILL "${found##*/}"; done`
 
 // startTied starts cmd in a session of its own, away from the terminal, with a watcher beside it.
-func startTied(cmd *exec.Cmd) (kill func(), err error) {
-	watcher := exec.Command("/bin/sh", "-c", watch)
-	watcher.Env, watcher.Dir, watcher.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setsid: true}
+func startTied(cmd *exec.Cmd, marked bool) (kill func(), err error) {
+	var mark string
+	if marked {
+		mark = "CLAW_TREE=" + rand.Text()
+		cmd.Env = append(slices.Clip(cmd.Env), mark)
+	}
+	watcher := exec.Command("/bin/sh", "-c", watch, "sh", mark)
+	watcher.Env, watcher.Dir, watcher.SysProcAttr = Environment(), "/", &syscall.SysProcAttr{Setsid: true}
 	leash, err := watcher.StdinPipe()
 	if err == nil {
 		err = watcher.Start()
@@ -25,7 +33,7 @@ func startTied(cmd *exec.Cmd) (kill func(), err error) {
 		return nil, err
 	}
 	dismiss := func() {
-		_ = watcher.Process.Kill()
+		_ = leash.Close()
 		_ = watcher.Wait()
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

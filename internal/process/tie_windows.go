@@ -9,7 +9,7 @@ import (
 )
 
 // startTied starts cmd in a job, which Windows kills when its only handle, the gateway's, closes.
-func startTied(cmd *exec.Cmd) (kill func(), err error) {
+func startTied(cmd *exec.Cmd, _ bool) (kill func(), err error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
