@@ -98,18 +98,18 @@ func (f *Feature) Route(next gateway.Handler) gateway.Handler {
 
 // inWords is a message as a prompt: with what it replies to, and where its files lie.
 func (f *Feature) inWords(m chat.Message) string {
-	prompt := m.Text
+	parts := []string{m.Text}
 	if m.Quote != "" {
-		prompt += fmt.Sprintf("\n\n[In reply to: %q]", m.Quote)
+		parts = append(parts, fmt.Sprintf("[In reply to: %q]", m.Quote))
 	}
 	for _, file := range m.Files {
 		if file.Path == "" {
-			prompt += fmt.Sprintf("\n\n[The file %q could not be received: %s]", file.Name, file.Problem)
+			parts = append(parts, fmt.Sprintf("[The file %q could not be received: %s]", file.Name, file.Problem))
 		} else if !file.Voice {
-			prompt += "\n\n[Attached: " + filepath.Join(f.gateway.Spaces.Dir(file.Space), file.Path) + "]"
+			parts = append(parts, "[Attached: "+filepath.Join(f.gateway.Spaces.Dir(file.Space), file.Path)+"]")
 		}
 	}
-	return strings.TrimSpace(prompt)
+	return strings.TrimSpace(strings.Join(parts, "\n\n"))
 }
 
 // note tells Claw's own agent of an exchange that went past it, so that it can be asked about it later.

@@ -143,6 +143,9 @@ func (a *agent) exchange(ctx context.Context, call *action.Call, words string, o
 			out.stream()
 			time.Sleep(time.Millisecond) // so that a flood reaches the chat in few pieces
 		case m := <-response:
+			if errors.Is(context.Cause(a.life), errClosed) { // an agent may end its turn on its way out
+				return false, side, errClosed
+			}
 			var result struct{ StopReason string }
 			err := m.decode(&result)
 			if open.Err() != nil && (err != nil || result.StopReason == "cancelled") { // some agents report a cancel as an error
@@ -167,6 +170,7 @@ func (a *agent) exchange(ctx context.Context, call *action.Call, words string, o
 			cancel()
 		case <-overdue:
 			a.stop(failure("%s did not stop when it was asked to, so Claw ended it.", a.driver.Name))
+			return false, side, a.lost()
 		case <-silence.C:
 			if wait := a.f.config.ACP.Silence.Duration - a.silentFor(); wait > 0 {
 				silence.Reset(wait)
