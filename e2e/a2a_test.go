@@ -211,6 +211,20 @@ func TestA2ACallerThatStopsWaitingKeepsTheTaskAndResumeGetsItsResult(t *testing.
 	}
 }
 
+func TestA2ASubmitThatACrashCutsShortGoesOnByItself(t *testing.T) {
+	t.Parallel()
+	home, wsl := a2aPair(t)
+	rig.Open(t, home.Owner(), nil).Send("/a2a submit wsl slowly")
+	wsl.awaitSlowTask()
+	home.Kill()
+	home.Start()
+	close(wsl.finish)
+	if tasks := home.eventuallySays("/a2a tasks", "completed [outbound]"); strings.Count(tasks, "[outbound]") != 1 {
+		t.Error(tasks)
+	}
+	wsl.ranOnce()
+}
+
 func TestA2ATaskForAPeerThatIsAwayIsSentByResume(t *testing.T) {
 	t.Parallel()
 	home, wsl := a2aPair(t)

@@ -34,6 +34,9 @@ const (
 	Check companion.Call[Peer, string] = "check"
 )
 
+// Trusts is the companion's question about the id of a caller. The answer decides only how much room the caller gets.
+const Trusts companion.Call[string, bool] = "trusts"
+
 // HTTP requests between peers cross the link, either way, at Path.
 const (
 	Path = "/a2a"

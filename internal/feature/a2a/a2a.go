@@ -37,7 +37,7 @@ type Feature struct {
 	started time.Time
 	network *network
 	audience
-	changed store.Topic[string] // an inbound task's id
+	changed store.Topic[string] // a task's id
 	meters  sync.Map            // peer id → *meter
 	web     func() http.RoundTripper
 }

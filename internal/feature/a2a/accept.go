@@ -32,8 +32,8 @@ func refused(format string, args ...any) error {
 
 // accept stores a peer's message with its task and its place in the inbox. A message that
 // came before only finds its task again. The caller closes the watcher, which has missed nothing.
-func (f *Feature) accept(ctx context.Context, from peer, request *wire.SendMessageRequest) (t *task, w *watcher, err error) {
-	m := request.Message
+func (h handler) accept(ctx context.Context, request *wire.SendMessageRequest) (t *task, w *watcher, err error) {
+	f, from, m := h.Feature, h.caller, request.Message
 	words, files, err := checkMessage(request)
 	if err != nil {
 		return nil, nil, err
@@ -55,11 +55,11 @@ func (f *Feature) accept(ctx context.Context, from peer, request *wire.SendMessa
 		}
 	}
 	w = f.watch(id)
+	var fresh bool
 	err = f.db.Write(ctx, func(tx *store.Tx) (err error) {
 		if err := cmp.Or(tx.Lock("a2a peer "+from.ID), tx.Lock("a2a task "+id)); err != nil {
 			return err
 		}
-		var fresh bool
 		if t, fresh, err = admit(tx, from, id, m); err != nil || !fresh {
 			return err
 		}
@@ -78,6 +78,9 @@ func (f *Feature) accept(ctx context.Context, from peer, request *wire.SendMessa
 		t.Served.Artifacts = slices.DeleteFunc(t.Served.Artifacts, func(a *wire.Artifact) bool { return a.ID == answerID })
 		return f.move(tx, t, wire.TaskStateWorking, "")
 	})
+	if err == nil && !fresh { // a new message is charged as it comes; a repeat brings the whole task for nothing
+		err = h.hold(t)
+	}
 	if err != nil {
 		w.close()
 	}

@@ -28,6 +28,7 @@ func (f *Feature) Actions() []*action.Action {
 			Name: "a2a", Help: "Work with other agents", Usage: "[status|peers|tasks|pair|ping|submit|resume|cancel|trust|untrust|token|grant] …",
 			Permission: mayUse(), Further: []access.Permission{mayTrust()}, Mode: action.Aside,
 		}, func(ctx context.Context, call *action.Call, c command) (any, error) {
+			c.typed = c.is("submit")
 			return f.do(ctx, call, c.request)
 		}),
 		action.New(action.Spec{
@@ -49,6 +50,8 @@ type request struct {
 	File    string `json:"file,omitempty"`
 	TaskID  string `json:"taskId,omitempty"`
 	Timeout int    `json:"timeoutSeconds,omitempty"`
+
+	typed bool // a submit that is all of its message, so that the message stands for the task
 }
 
 // usages has the form of each subcommand.
@@ -153,7 +156,7 @@ func (c *command) Refine(spec *action.Spec) {
 	if c.is("trust", "untrust", "token", "grant") { // these stay out of the queue, which would store a token
 		spec.Permission, spec.Private = mayTrust(), true
 	} else if c.Message != "" {
-		spec.Mode = action.Queued
+		spec.Mode, spec.Repeatable = action.Queued, c.is("submit")
 	}
 }
 

@@ -131,27 +131,8 @@ func (f *Feature) middleware(next gateway.Handler) gateway.Handler {
 			return next(ctx, turn)
 		}
 		turn.Instructions = append(turn.Instructions, instructions)
-		id := turn.Message.From.Chat
-		ctx, stop := context.WithCancelCause(ctx)
-		defer stop(nil)
-		check := func() {
-			if state, err := store.One(f.db.Read(ctx), store.Column[string], `SELECT state FROM a2a_tasks WHERE id = $1`, id); err == nil && state != running {
-				stop(chat.Stopped)
-			}
-		}
-		w := f.watch(id)
-		defer w.close()
-		check()
-		go func() {
-			for {
-				select {
-				case <-w.changed:
-					check()
-				case <-ctx.Done():
-					return
-				}
-			}
-		}()
+		ctx, release := f.untilCancelled(ctx, turn.Message.From.Chat)
+		defer release()
 		return next(ctx, turn)
 	}
 }

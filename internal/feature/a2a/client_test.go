@@ -51,6 +51,9 @@ func TestAPeerThatMisbehavesGetsABoundedAnswer(t *testing.T) {
 				err = emit(w, chunk)
 			}
 		}, 600, failed, "odd sent more than 64 MB"},
+		"sends too many files": {func(w http.ResponseWriter, _ *http.Request, _ string) {
+			_ = emit(w, `{"message":{"parts":[`+strings.Repeat(`{"raw":"eA=="},`, maxFiles)+`{"raw":"eA=="}]}}`)
+		}, 600, failed, "files may be at most"},
 		"babbles": {func(w http.ResponseWriter, _ *http.Request, _ string) { _ = emit(w, `{"what":1}`) }, 600, interrupted, "unknown event"},
 		"redirects": {func(w http.ResponseWriter, r *http.Request, _ string) {
 			http.Redirect(w, r, "http://127.0.0.1:1/", http.StatusTemporaryRedirect)

@@ -8,9 +8,10 @@ import (
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
 
 	"claw/internal/chat"
+	"claw/internal/store"
 )
 
-// An audience is those who wait on inbound tasks at this gateway. The zero value is ready.
+// An audience is those who wait on tasks at this gateway. The zero value is ready.
 type audience struct {
 	mu       sync.Mutex
 	watchers map[string]map[*watcher]bool // by task
@@ -96,6 +97,30 @@ func (a *audience) draft(w *watcher) string {
 		}
 	}
 	return draft
+}
+
+// untilCancelled returns a context that ends with chat.Stopped once a task is cancelled, on whichever gateway.
+func (f *Feature) untilCancelled(parent context.Context, id string) (ctx context.Context, release func()) {
+	ctx, stop := context.WithCancelCause(parent)
+	check := func() {
+		if state, _ := store.One(f.db.Read(ctx), store.Column[string], `SELECT state FROM a2a_tasks WHERE id = $1`, id); state == cancelled {
+			stop(chat.Stopped)
+		}
+	}
+	w := f.watch(id)
+	check()
+	go func() {
+		defer w.close()
+		for {
+			select {
+			case <-w.changed:
+				check()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, func() { stop(nil) }
 }
 
 // follow yields what happens to an inbound task from a reading of it on, and returns it once it is done.

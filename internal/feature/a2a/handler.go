@@ -21,6 +21,7 @@ import (
 type handler struct {
 	*Feature
 	caller peer
+	hold   func(*task) error // see meter.hold
 }
 
 // forPeer keeps the gateway's own troubles out of an answer.
@@ -36,6 +37,15 @@ func forPeer(err error) error {
 	return wire.NewError(wire.ErrInternalError, "the agent cannot do this now; its log has the cause")
 }
 
+// load returns one of the caller's tasks.
+func (h handler) load(ctx context.Context, id wire.TaskID) (*task, error) {
+	t, err := owned(h.db.Read(ctx), h.caller, id)
+	if err != nil {
+		return nil, err
+	}
+	return t, h.hold(t)
+}
+
 // served is a task with as much history as was asked for.
 func served(t *task, history *int) *wire.Task {
 	shown := *t.Served
@@ -46,7 +56,7 @@ func served(t *task, history *int) *wire.Task {
 }
 
 func (h handler) SendMessage(ctx context.Context, request *wire.SendMessageRequest) (wire.SendMessageResult, error) {
-	t, w, err := h.accept(ctx, h.caller, request)
+	t, w, err := h.accept(ctx, request)
 	if err != nil {
 		return nil, forPeer(err)
 	}
@@ -60,7 +70,7 @@ func (h handler) SendMessage(ctx context.Context, request *wire.SendMessageReque
 
 func (h handler) SendStreamingMessage(ctx context.Context, request *wire.SendMessageRequest) iter.Seq2[wire.Event, error] {
 	return stream(ctx, func(ctx context.Context, yield func(wire.Event)) error {
-		t, w, err := h.accept(ctx, h.caller, request)
+		t, w, err := h.accept(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -75,7 +85,7 @@ func (h handler) SubscribeToTask(ctx context.Context, request *wire.SubscribeToT
 	return stream(ctx, func(ctx context.Context, yield func(wire.Event)) error {
 		w := h.watch(string(request.ID))
 		defer w.close()
-		t, err := owned(h.db.Read(ctx), h.caller, request.ID)
+		t, err := h.load(ctx, request.ID)
 		if err != nil {
 			return err
 		} else if t.ended() {
@@ -104,7 +114,7 @@ func stream(ctx context.Context, produce func(context.Context, func(wire.Event))
 }
 
 func (h handler) GetTask(ctx context.Context, request *wire.GetTaskRequest) (*wire.Task, error) {
-	t, err := owned(h.db.Read(ctx), h.caller, request.ID)
+	t, err := h.load(ctx, request.ID)
 	if err != nil {
 		return nil, forPeer(err)
 	}
@@ -123,6 +133,9 @@ func (h handler) CancelTask(ctx context.Context, request *wire.CancelTaskRequest
 	}
 	return t.Served, nil
 }
+
+// maxPage is the bytes of text and files after which a page takes no further task.
+const maxPage = 1 << 20
 
 func (h handler) ListTasks(ctx context.Context, request *wire.ListTasksRequest) (*wire.ListTasksResponse, error) {
 	page := &wire.ListTasksResponse{Tasks: []*wire.Task{}, PageSize: cmp.Or(request.PageSize, 50)}
@@ -152,11 +165,11 @@ func (h handler) ListTasks(ctx context.Context, request *wire.ListTasksRequest) 
 	}
 	page.TotalSize = total
 	for i, size := 0, 0; i < len(found); i++ {
-		if i == page.PageSize || size > chat.MaxFile { // large files make a page short
+		if i == page.PageSize || size > maxPage {
 			page.NextPageToken = fmt.Sprintf("%d_%s", found[i-1].Updated.UnixMilli(), found[i-1].ID)
 			break
 		}
-		t, err := loadTask(r, found[i].ID)
+		t, err := h.load(ctx, wire.TaskID(found[i].ID))
 		if err != nil {
 			return nil, forPeer(err)
 		}
@@ -164,8 +177,7 @@ func (h handler) ListTasks(ctx context.Context, request *wire.ListTasksRequest) 
 		if !request.IncludeArtifacts {
 			shown.Artifacts = nil
 		}
-		_, files := resultOf(shown.Artifacts)
-		size += sizeOf(files)
+		size += t.size()
 		page.Tasks = append(page.Tasks, shown)
 	}
 	return page, nil

@@ -81,6 +81,9 @@ func (f *Feature) session(ctx context.Context, link *companion.Link) error {
 		return err
 	}
 	link.Mux.HandleFunc(p2p.Path, f.serveLink)
+	p2p.Trusts.Handle(link, func(ctx context.Context, id string) (bool, error) {
+		return store.One(f.db.Read(ctx), store.Column[bool], `SELECT EXISTS (SELECT 1 FROM a2a_peers WHERE id = $1)`, id)
+	})
 	link.Serve()
 	if _, err := p2p.Start.Do(ctx, link, identity); err != nil {
 		return err

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/google/uuid"
 
 	"claw/internal/action"
 	"claw/internal/chat"
@@ -28,6 +30,9 @@ func (f *Feature) send(ctx context.Context, call *action.Call, p peer, t *task, 
 	if err != nil {
 		return nil, err
 	}
+	if r.Once { // under a context of our choosing, the task can be found before the peer has named it
+		t.ContextID = cmp.Or(t.ContextID, wire.NewContextID())
+	}
 	t.Unsent = wire.NewMessageForTask(wire.MessageRoleUser, wire.TaskInfo{TaskID: t.RemoteID, ContextID: t.ContextID}, textParts(asked.Message)...)
 	if asked.File != "" {
 		part, err := f.filePart(call.Space, asked.File)
@@ -37,28 +42,36 @@ func (f *Feature) send(ctx context.Context, call *action.Call, p peer, t *task, 
 		t.Unsent.Parts = append(t.Unsent.Parts, part)
 	}
 	t.State, t.Error, t.Content, t.Updated = submitted, "", "", time.Now()
-	isNew := t.ID == ""
+	isNew, at := t.ID == "", t.Updated
+	if m := call.Message; asked.typed {
+		at, t.Origin = m.At, uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendln(nil, call.Conversation, m.ID, m.Text)).String()
+	}
+	var earlier *task
 	if err := f.db.Write(ctx, func(tx *store.Tx) (err error) {
 		if isNew {
-			if t.ID, err = newTaskID(tx, t.Updated); err != nil {
+			if earlier, err = t.name(tx, at); earlier != nil || err != nil {
 				return err
 			}
 		}
 		return t.save(tx)
 	}); err != nil {
 		return nil, err
+	} else if earlier != nil {
+		return f.resume(ctx, call, p, earlier, request{Action: asked.Action, Timeout: asked.Timeout})
 	}
-	return f.pursue(ctx, call, &pursuit{remote: r, task: t, mayResend: true}, asked)
+	return f.pursue(ctx, call, &pursuit{remote: r, task: t, unsent: true}, asked)
 }
 
-// newTaskID is the time to the nanosecond, or the next that is free: not every clock ticks that often.
-func newTaskID(tx *store.Tx, at time.Time) (string, error) {
+// name gives a task its id: the time to the nanosecond, or the next that is free, as not every
+// clock ticks that often. If it meets a task of the same origin on the way, it returns that.
+func (t *task) name(tx *store.Tx, at time.Time) (earlier *task, err error) {
 	for ; ; at = at.Add(1) {
-		id := fmt.Sprintf("remote-%s%09d", at.UTC().Format("20060102T150405"), at.Nanosecond())
-		if _, err := lockTask(tx, id); errors.Is(err, store.ErrNotFound) {
-			return id, nil
-		} else if err != nil {
-			return "", err
+		t.ID = fmt.Sprintf("remote-%s%09d", at.UTC().Format("20060102T150405"), at.Nanosecond())
+		switch taken, err := lockTask(tx, t.ID); {
+		case errors.Is(err, store.ErrNotFound):
+			return nil, nil
+		case err != nil || t.Origin != "" && taken.Origin == t.Origin:
+			return taken, err
 		}
 	}
 }
@@ -83,7 +96,7 @@ func (f *Feature) resume(ctx context.Context, call *action.Call, p peer, t *task
 	if err != nil {
 		return nil, err
 	}
-	return f.pursue(ctx, call, &pursuit{remote: r, task: t, mayResend: r.Once}, asked)
+	return f.pursue(ctx, call, &pursuit{remote: r, task: t}, asked)
 }
 
 func (f *Feature) awaitInbound(ctx context.Context, id string, asked request) (*task, error) {
@@ -104,15 +117,29 @@ func (f *Feature) awaitInbound(ctx context.Context, id string, asked request) (*
 // pursue follows a task for as long as was asked, and stores where it has got to.
 func (f *Feature) pursue(ctx context.Context, call *action.Call, p *pursuit, asked request) (*task, error) {
 	t, lasting := p.task, context.WithoutCancel(ctx)
+	ctx, release := f.untilCancelled(ctx, t.ID)
+	defer release()
 	ctx, cancel := f.wait(ctx, asked)
-	defer cancel()
+	var noting sync.WaitGroup
 	p.arrived = func() {
-		if !p.rests() {
-			t.State = running
-			_ = f.record(lasting, t) // the write at the end makes up for it, or reports the cause
+		if p.rests() {
+			return
 		}
+		t.State = running
+		arrived := *t
+		noting.Go(func() {
+			if p.Once { // a crash cannot lose this task, so a quick one is spared the commit
+				select {
+				case <-ctx.Done():
+				case <-time.After(50 * time.Millisecond):
+				}
+			}
+			_ = f.record(ctx, &arrived) // the write at the end makes up for it, or reports the cause
+		})
 	}
 	err := p.run(ctx)
+	cancel()
+	noting.Wait()
 	if errors.Is(context.Cause(ctx), chat.Stopped) && err != nil {
 		ctx, cancel := context.WithTimeout(lasting, 5*time.Second)
 		defer cancel()
@@ -132,6 +159,10 @@ func (f *Feature) conclude(ctx context.Context, call *action.Call, p *pursuit, w
 			t.Error = cmp.Or(text.Line(wordsOf(p.status.Message), maxError), "the peer gave no reason")
 		case inputRequired:
 			t.Question = questionOf(p.status)
+		case cancelled:
+			if t.RemoteID == "" && !p.Once {
+				t.Error = "the peer lists no such task; if the message did arrive, it may still be running there"
+			}
 		}
 		if err := f.keepOutcome(call.Space, p); err != nil {
 			why = cmp.Or(why, error(localError{err}))
@@ -143,6 +174,8 @@ func (f *Feature) conclude(ctx context.Context, call *action.Call, p *pursuit, w
 		t.State, t.Error = interrupted, why.Error()
 	case errors.As(why, new(patience)):
 		t.Error = why.Error()
+	case t.RemoteID == "" && !p.unsent && final(why) && !errors.Is(why, wire.ErrInvalidParams) && t.Unsent != nil: // an earlier try may have got through
+		t.State, t.Error = interrupted, blame(p.alias, why).Error()
 	case final(why) && (t.RemoteID == "" || errors.Is(why, wire.ErrTaskNotFound) || errors.As(why, new(*http.MaxBytesError))):
 		t.State, t.Error, t.Unsent = failed, blame(p.alias, why).Error(), nil
 	case final(why): // the task is still there, though this call or answer was refused
@@ -163,8 +196,8 @@ func (f *Feature) keepOutcome(space string, p *pursuit) error {
 	if !p.rests() {
 		return nil
 	}
-	if err := checkFiles(files); err != nil {
-		return err
+	if err := checkFiles(files); err != nil { // asking again would bring the same
+		p.task.State, p.task.Error, files = failed, err.Error(), nil
 	}
 	if len(words) > chat.MaxText/2 {
 		files = append(files, &wire.Part{Content: wire.Raw(words), Filename: "output.txt"})
@@ -188,6 +221,9 @@ func (f *Feature) record(ctx context.Context, t *task) error {
 			return nil
 		}
 		t.Updated = time.Now()
+		if t.State == cancelled { // whoever is still sending it must stop
+			return f.publish(tx, t)
+		}
 		return t.save(tx)
 	})
 }
@@ -209,7 +245,7 @@ func (f *Feature) cancel(ctx context.Context, call *action.Call, p peer, t *task
 	if err != nil {
 		return nil, err
 	}
-	pursued := &pursuit{remote: r, task: t, arrived: func() {}}
+	pursued := &pursuit{remote: r, task: t}
 	waiting, cancel := f.wait(ctx, asked)
 	defer cancel()
 	if err = pursued.cancel(waiting); err != nil && !errors.Is(err, wire.ErrTaskNotFound) {

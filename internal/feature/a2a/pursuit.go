@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -17,6 +18,9 @@ import (
 // lostAfter is how long a peer that has gone in the middle of a task is tried again.
 const lostAfter = 15 * time.Second
 
+// maxPages is how far into a peer's list a task is looked for.
+const maxPages = 10
+
 // errUnsure ends the wait for a task whose message may or may not have arrived at an agent that would run it twice.
 var errUnsure = errors.New("the message is not known to have arrived, and is not sent twice; submit it again if that is safe")
 
@@ -24,8 +28,8 @@ var errUnsure = errors.New("the message is not known to have arrived, and is not
 type pursuit struct {
 	*remote
 	task *task
-	// mayResend says that the task's Unsent can go out with no risk of running twice.
-	mayResend bool
+	// unsent says that the task's Unsent cannot have arrived yet.
+	unsent bool
 	// arrived is called when the peer is first known to have the message.
 	arrived func()
 
@@ -70,9 +74,10 @@ func (p *pursuit) rests() bool {
 
 func (p *pursuit) attempt(ctx context.Context) error {
 	if p.task.Unsent != nil {
-		if p.mayResend {
-			p.mayResend = p.Once
-			return p.send(ctx)
+		if p.unsent || p.Once {
+			err := p.send(ctx)
+			p.unsent = p.unsent && final(err)
+			return err
 		}
 		if found, err := p.locate(ctx); err != nil {
 			return err
@@ -96,15 +101,16 @@ func (p *pursuit) fetch(ctx context.Context) error {
 func (p *pursuit) send(ctx context.Context) error {
 	request := &wire.SendMessageRequest{Tenant: p.Tenant, Message: p.task.Unsent, Config: &wire.SendMessageConfig{HistoryLength: new(0)}}
 	p.answered = request.Message.TaskID != ""
-	if !p.Streaming {
-		request.Config.ReturnImmediately = true
-		return p.take(p.SendMessage(ctx, nil, request))
+	if p.Streaming {
+		err := p.listen(p.SendStreamingMessage(ctx, nil, request))
+		if p.task.Unsent == nil {
+			return err
+		} else if !p.Once || !errors.Is(err, bufio.ErrTooLong) { // else the task has files already, too large for an event
+			return cmp.Or(err, io.ErrUnexpectedEOF)
+		}
 	}
-	err := p.listen(p.SendStreamingMessage(ctx, nil, request))
-	if err == nil && p.task.Unsent != nil {
-		return io.ErrUnexpectedEOF
-	}
-	return err
+	request.Config.ReturnImmediately = true
+	return p.take(p.SendMessage(ctx, nil, request))
 }
 
 // listen takes events until the task rests.
@@ -119,7 +125,8 @@ func (p *pursuit) listen(events iter.Seq2[wire.Event, error]) error {
 
 // cancel asks the peer to end the task. If that has ended by itself, it learns how.
 func (p *pursuit) cancel(ctx context.Context) error {
-	if p.task.RemoteID == "" {
+	p.arrived = func() {}
+	if p.task.RemoteID == "" && p.task.Unsent != nil {
 		if found, err := p.locate(ctx); err != nil {
 			return err
 		} else if !found { // it never arrived
@@ -136,15 +143,21 @@ func (p *pursuit) cancel(ctx context.Context) error {
 
 // locate looks among the peer's newest tasks for the one that holds the unsent message.
 func (p *pursuit) locate(ctx context.Context) (found bool, err error) {
-	list, err := p.ListTasks(ctx, nil, &wire.ListTasksRequest{Tenant: p.Tenant, ContextID: p.task.Unsent.ContextID, PageSize: 100, HistoryLength: new(2 * maxRounds)})
-	if final(err) { // it keeps no list
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	for _, t := range list.Tasks {
-		if t != nil && slices.ContainsFunc(t.History, func(m *wire.Message) bool { return m != nil && m.ID == p.task.Unsent.ID }) {
-			return true, p.take(t, nil)
+	request := &wire.ListTasksRequest{Tenant: p.Tenant, ContextID: p.task.Unsent.ContextID, PageSize: 100, HistoryLength: new(2 * maxRounds)}
+	for range maxPages {
+		page, err := p.ListTasks(ctx, nil, request)
+		if final(err) && !p.Once { // it keeps no list
+			break
+		} else if err != nil {
+			return false, err
+		}
+		for _, t := range page.Tasks {
+			if t != nil && slices.ContainsFunc(t.History, func(m *wire.Message) bool { return m != nil && m.ID == p.task.Unsent.ID }) {
+				return true, p.take(t, nil)
+			}
+		}
+		if request.PageToken = page.NextPageToken; page.NextPageToken == "" {
+			break
 		}
 	}
 	return false, nil

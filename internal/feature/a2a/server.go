@@ -2,6 +2,7 @@ package a2a
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,7 @@ import (
 const (
 	maxBody     = chat.MaxFile*4/3 + 4<<20 // files travel in base64
 	maxRequests = 256                      // at once
+	maxHeld     = 64 << 20                 // of its tasks, in memory for requests that are open
 	dailyBytes  = 512 << 20
 	requestCost = 1 << 10 // what a request counts as, beyond its bytes
 )
@@ -115,7 +117,19 @@ func (f *Feature) serveLink(w http.ResponseWriter, r *http.Request) {
 // A meter bounds the memory and the disk that one peer can take up.
 type meter struct {
 	requests atomic.Int32
+	held     atomic.Int64
 	bytes    *rate.Limiter
+}
+
+// hold counts a task as in memory until a request is over. The one that passes the limit is still served, so none is too large.
+func (m *meter) hold(request context.Context, t *task) error {
+	size := int64(t.size())
+	if m.held.Add(size)-size > maxHeld {
+		m.held.Add(-size)
+		return wire.NewError(wire.ErrServerError, fmt.Sprintf("%d MB of your tasks are being sent to you already", maxHeld>>20))
+	}
+	context.AfterFunc(request, func() { m.held.Add(-size) })
+	return nil
 }
 
 func (f *Feature) serve(w http.ResponseWriter, r *http.Request, caller peer) {
@@ -139,7 +153,7 @@ func (f *Feature) serve(w http.ResponseWriter, r *http.Request, caller peer) {
 		r.Header.Add("Accept", "application/json") // a refusal in place of a stream is then plain JSON, which every client takes for one
 		// The library would log each refusal, with words that the peer chose.
 		silent := slog.New(slog.DiscardHandler)
-		methods := &a2asrv.InterceptedHandler{Handler: handler{f, caller}, Logger: silent}
+		methods := &a2asrv.InterceptedHandler{Handler: handler{f, caller, func(t *task) error { return m.hold(r.Context(), t) }}, Logger: silent}
 		a2asrv.NewJSONRPCHandler(methods, a2asrv.WithTransportKeepAlive(15*time.Second)).ServeHTTP(w, r.WithContext(log.AttachLogger(r.Context(), silent)))
 	}
 }

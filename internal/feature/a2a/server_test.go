@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +20,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
 	"pgregory.net/rapid"
 
+	"claw/e2e/rig"
 	"claw/internal/chat"
 	"claw/internal/gateway"
 	"claw/internal/store"
@@ -222,6 +225,45 @@ func TestWhatIsTooMuchOrMalformedIsRefused(t *testing.T) {
 	if err == nil { // the refusal may come while the request is still being written, and break the connection
 		t.Error("a peer past its daily bytes was served")
 	}
+}
+
+// stalled is the connection of a peer that asks, and does not read the answer.
+type stalled struct {
+	*httptest.ResponseRecorder
+	wrote chan<- int
+	until <-chan struct{}
+}
+
+func (s stalled) Write(p []byte) (int, error) {
+	s.wrote <- len(p)
+	<-s.until
+	return 0, net.ErrClosed
+}
+
+func TestAPeerThatDoesNotReadItsAnswersHoldsBoundedMemory(t *testing.T) {
+	s := newSite(t, storetest.Open(t), func(context.Context, *gateway.Turn) (chat.Reply, error) {
+		return chat.Reply{Text: strings.Repeat("x", 1<<20)}, nil
+	})
+	secret := s.secret("ann")
+	caller := a2aclient.NewJSONRPCTransport(s.url+"/a2a", &http.Client{Transport: s.overHTTP(secret)})
+	id := send(t, caller, saying("hello")).ID
+	ctx, hangUp := context.WithCancel(t.Context())
+	var open sync.WaitGroup
+	wrote, held := make(chan int, 1000), 0
+	for range maxHeld>>20 + 10 {
+		r := httptest.NewRequestWithContext(ctx, http.MethodPost, s.url+"/a2a", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"`+string(id)+`"}}`))
+		r.Header = http.Header{"Authorization": {"Bearer " + secret}, "A2a-Version": {"1.0"}}
+		open.Go(func() { s.handler.ServeHTTP(stalled{httptest.NewRecorder(), wrote, ctx.Done()}, r) })
+		held += <-wrote
+	}
+	if hangUp(); held < maxHeld/2 || held > maxHeld+2<<20 {
+		t.Errorf("%d MB are held", held>>20)
+	}
+	open.Wait()
+	rig.Eventually(t, "it is served again", func() bool {
+		_, err := caller.GetTask(t.Context(), nil, &wire.GetTaskRequest{ID: id})
+		return err == nil
+	})
 }
 
 func TestOnlyAPeersCurrentTokenOpensTheEndpointAndItOpensNothingElse(t *testing.T) {

@@ -58,6 +58,8 @@ type detail struct {
 	// The rest is an outbound task's.
 
 	RemoteID wire.TaskID `json:"remoteId,omitempty"`
+	// Origin stands for the command that made the task, which finds it again after a crash.
+	Origin string `json:"origin,omitempty"`
 	// Unsent is the last message, until the peer is known to have it.
 	Unsent *wire.Message `json:"unsent,omitempty"`
 	// Question is the id of the message with which the peer last asked for input.
@@ -70,6 +72,16 @@ func (t *task) ended() bool { return t.State == completed || t.State == failed |
 
 // resting says that nothing more will happen unless the submitter speaks.
 func (t *task) resting() bool { return t.ended() || t.State == inputRequired }
+
+// size is the bytes of an inbound task's text and files.
+func (t *task) size() int {
+	words, files := resultOf(t.Served.Artifacts)
+	size := len(words) + sizeOf(files)
+	for _, m := range t.Served.History {
+		size += len(wordsOf(m))
+	}
+	return size
+}
 
 // conversation is where an inbound task is answered. A peer chooses context ids, so its own id comes first.
 func (t *task) conversation() string { return channelName + ":" + t.PeerID + ":" + t.ContextID }

@@ -22,7 +22,7 @@ import (
 const wholeProtocol = "/claw/a2a/http/1"
 
 // carry passes claw's requests on to peers, and theirs to claw.
-func (n *node) carry(link *companion.Link) error {
+func (n *node) carry(link *companion.Link) {
 	toPeers := &http.Transport{DialContext: n.open, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10}
 	link.Mux.HandleFunc(p2p.Path, func(w http.ResponseWriter, r *http.Request) {
 		id, err := n.reach(r.Context(), p2p.Peer{ID: r.Header.Get(p2p.PeerHeader), Addrs: r.Header.Values(p2p.AddrHeader)})
@@ -33,10 +33,6 @@ func (n *node) carry(link *companion.Link) error {
 		forward(w, r, toPeers, id.String(), "")
 	})
 
-	whole, err := gostream.Listen(n, wholeProtocol)
-	if err != nil {
-		return err
-	}
 	server := &http.Server{
 		ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 16 << 10, ErrorLog: quiet(),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -47,10 +43,7 @@ func (n *node) carry(link *companion.Link) error {
 		}),
 	}
 	server.SetKeepAlivesEnabled(false)
-	for _, listener := range []net.Listener{whole, n.listenForPieces()} {
-		go server.Serve(listener) //nolint:errcheck // it ends with the process
-	}
-	return nil
+	go server.Serve(newDoor(n, link)) //nolint:errcheck // it ends with the process
 }
 
 // open starts a connection to the peer whose id is the host of address.

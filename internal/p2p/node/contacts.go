@@ -21,6 +21,7 @@ type contact struct {
 	p2p.Contact
 	nearby   []ma.Multiaddr // where local discovery last found it
 	upgraded time.Time      // the last try for a direct connection
+	vouched  time.Time      // when claw last said that it trusts the peer
 }
 
 // meet changes what is known of a peer.

@@ -58,7 +58,8 @@ func Serve(ctx context.Context, link *companion.Link) error {
 			info, err := parsePeer(p)
 			return info.ID.String(), err
 		})
-		return n.state(), n.carry(link)
+		n.carry(link)
+		return n.state(), nil
 	})
 	link.Serve()
 	<-ctx.Done()

@@ -30,7 +30,8 @@ func random(size int) []byte {
 // An end is a companion as claw sees it. It listens nowhere, so only a relay reaches it.
 type end struct {
 	*companion.Link
-	id string
+	id        string
+	strangers *sync.Map // the ids that it does not trust
 }
 
 func newEnd(t *testing.T, key []byte, relays []string, handler http.HandlerFunc) end {
@@ -39,12 +40,17 @@ func newEnd(t *testing.T, key []byte, relays []string, handler http.HandlerFunc)
 	running.Go(func() { _ = far.Run(t.Context(), Serve) })
 	t.Cleanup(running.Wait)
 	near.Mux.HandleFunc(p2p.Path, handler)
+	strangers := new(sync.Map)
+	p2p.Trusts.Handle(near, func(_ context.Context, id string) (bool, error) {
+		_, stranger := strangers.Load(id)
+		return !stranger, nil
+	})
 	near.Serve()
 	state, err := p2p.Start.Do(t.Context(), near, p2p.Identity{Key: key, Relays: relays})
 	rig.Must(t, err)
 	_, err = p2p.Listen.Do(t.Context(), near, p2p.Listening{})
 	rig.Must(t, err)
-	return end{near, state.ID}
+	return end{near, state.ID, strangers}
 }
 
 func (e end) await(t *testing.T, what string, done func(p2p.State) bool) {
@@ -119,4 +125,29 @@ func TestARelayServesOnlyItsPeersAndIsUsedAgainAfterARestart(t *testing.T) {
 	defer stop()
 	callee.await(t, "the relay holds a place again", reserved)
 	rig.Contains(t, string(caller.post(t, callee, nil)), "hello")
+}
+
+func TestAStrangerCannotTakeThePlacesOfTrustedPeers(t *testing.T) {
+	callee := newEnd(t, random(32), nil, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") })
+	state, err := p2p.Listen.Do(t.Context(), callee.Link, p2p.Listening{Addrs: []string{"/ip4/127.0.0.1/tcp/0"}})
+	rig.Must(t, err)
+	dial := func() *node {
+		n, err := start(t.Context(), p2p.Identity{Key: random(32)})
+		rig.Must(t, err)
+		t.Cleanup(func() { _ = n.Close() })
+		_, err = n.reach(t.Context(), state.Peer)
+		rig.Must(t, err)
+		return n
+	}
+	stranger, trusted := dial(), dial()
+	callee.strangers.Store(stranger.ID().String(), true)
+	id := stranger.Network().Peers()[0]
+	for i := range maxPieced {
+		_, _ = stranger.exchange(t.Context(), id, piece{Conn: strconv.Itoa(i), Data: []byte("P")})
+	}
+	conn := trusted.dialInPieces(id)
+	defer conn.Close()
+	_, _ = io.WriteString(conn, "POST /a2a HTTP/1.1\r\nHost: claw\r\n\r\n")
+	answer, _ := io.ReadAll(conn)
+	rig.Contains(t, string(answer), "hello")
 }

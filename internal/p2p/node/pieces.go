@@ -94,11 +94,11 @@ func (n *node) exchange(ctx context.Context, id peer.ID, p piece) (piece, error)
 	return readPiece(stream)
 }
 
-// A piecesListener puts pieces together into connections.
-type piecesListener struct {
-	accepted chan net.Conn
-	mu       sync.Mutex
-	conns    map[string]*pieced
+// An assembler puts pieces together into connections.
+type assembler struct {
+	enter func(peer.ID, wire)
+	mu    sync.Mutex
+	conns map[string]*pieced
 }
 
 type pieced struct {
@@ -114,41 +114,41 @@ type lane struct {
 	last piece
 }
 
-func (n *node) listenForPieces() net.Listener {
-	l := &piecesListener{accepted: make(chan net.Conn, maxPieced), conns: map[string]*pieced{}}
-	n.SetStreamHandler(piecesProtocol, func(stream network.Stream) {
-		defer stream.Close()
-		_ = stream.SetDeadline(time.Now().Add(piecedIdle))
-		p, err := readPiece(stream)
-		if err != nil {
-			return
+// take answers the piece on a stream.
+func (a *assembler) take(stream network.Stream, trusted bool) {
+	defer stream.Close()
+	_ = stream.SetDeadline(time.Now().Add(piecedIdle))
+	p, err := readPiece(stream)
+	if err != nil {
+		return
+	}
+	answer := piece{End: true}
+	if c := a.find(stream.Conn().RemotePeer(), p); c != nil {
+		if trusted {
+			c.idle.Reset(piecedIdle)
 		}
-		answer := piece{End: true}
-		if c := l.find(stream.Conn().RemotePeer(), p); c != nil {
-			answer = c.answer(p)
-		}
-		_ = json.NewEncoder(stream).Encode(answer) // if it is lost, it is asked for again
-	})
-	return l
+		answer = c.answer(p)
+	}
+	_ = json.NewEncoder(stream).Encode(answer) // if it is lost, it is asked for again
 }
 
 // find returns the connection of a piece, which a first piece starts. It is kept after its end, for repeats.
-func (l *piecesListener) find(from peer.ID, p piece) *pieced {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (a *assembler) find(from peer.ID, p piece) *pieced {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	key := from.String() + p.Conn
-	if c := l.conns[key]; c != nil || p.Number != 0 || len(l.conns) >= maxPieced {
+	if c := a.conns[key]; c != nil || p.Number != 0 || len(a.conns) >= maxPieced {
 		return c
 	}
 	near, far := net.Pipe()
-	l.conns[key] = &pieced{pipe: near, idle: time.AfterFunc(piecedIdle, func() {
+	a.conns[key] = &pieced{pipe: near, idle: time.AfterFunc(strangerStay, func() {
 		_ = near.Close()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.conns, key)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.conns, key)
 	})}
-	l.accepted <- fromPeer{far, peerAddr(from.String())}
-	return l.conns[key]
+	a.enter(from, far)
+	return a.conns[key]
 }
 
 func (c *pieced) answer(p piece) piece {
@@ -156,7 +156,6 @@ func (c *pieced) answer(p piece) piece {
 		c.idle.Reset(0)
 		return p
 	}
-	c.idle.Reset(piecedIdle)
 	lane := &c.push
 	if p.Pull {
 		lane = &c.pull
@@ -177,20 +176,3 @@ func (c *pieced) answer(p piece) piece {
 	}
 	return lane.last
 }
-
-func (l *piecesListener) Accept() (net.Conn, error) { return <-l.accepted, nil }
-func (l *piecesListener) Close() error              { return nil }
-func (l *piecesListener) Addr() net.Addr            { return peerAddr("") }
-
-// fromPeer names its peer as gostream's connections do.
-type fromPeer struct {
-	net.Conn
-	id peerAddr
-}
-
-func (c fromPeer) RemoteAddr() net.Addr { return c.id }
-
-type peerAddr string
-
-func (a peerAddr) Network() string { return "libp2p" }
-func (a peerAddr) String() string  { return string(a) }
