@@ -34,6 +34,7 @@ func TestHassReconnectsAndShowsTheOutage(t *testing.T) {
 	home.SetDown(true)
 	awaitHass(t, console, "502")
 	rig.Contains(t, console.Ask("/hass"), "State: disconnected for", "Subscriptions: 1", "Last error: ")
+	rig.Contains(t, console.Ask("/hass info"), "State: disconnected for")
 	rig.Contains(t, console.Ask("tool hass action=state entity=sensor.room"), "[FAIL] hass: no connection to Home Assistant")
 	home.Set("sensor.room", "21")
 	home.SetDown(false)

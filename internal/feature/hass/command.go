@@ -20,7 +20,7 @@ func (h *Home) command(ctx context.Context, call *action.Call, args commandArgs)
 	if h.config.URL == "" {
 		return "Home Assistant not configured. Set [hass].url and [hass].token in config.toml.", nil
 	}
-	if args.View == "info" {
+	if args.View == "info" && h.online() { // otherwise the status says why there are no entities to count
 		all := h.all()
 		return fmt.Sprintf("Home Assistant Entities\n  Total: %d\n  By domain: %s", len(all), cmp.Or(census(all), "none")), nil
 	}
@@ -67,4 +67,10 @@ func (h *Home) command(ctx context.Context, call *action.Call, args commandArgs)
 		}
 	}
 	return strings.Join(lines, "\n  "), nil
+}
+
+func (h *Home) online() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.socket != nil
 }
