@@ -88,7 +88,7 @@ func BenchmarkSend(b *testing.B) {
 	})
 }
 
-// BenchmarkListCommands times whole processes with 100,000 files and as many activities behind them. A search for what is not there reads them all.
+// BenchmarkListCommands times whole processes with 100,000 files and as many activities behind them.
 func BenchmarkListCommands(b *testing.B) {
 	g := rig.Start(b, instant(b, nil))
 	owner, db := g.AddUser("", chat.Owner).ID, g.DB()
@@ -104,9 +104,9 @@ func BenchmarkListCommands(b *testing.B) {
 		rig.Must(b, err)
 	}
 	for _, command := range []struct{ line, want string }{
-		{"files list", "f100000"}, {"files list --query report --page 50", "f99020"}, {"files list --session-id s7", "f99907"}, {"files list --query absent", "[]"},
+		{"files list", "f100000"}, {"files list --query report --page 50", "f99020"}, {"files list --session-id s7", "f99907"}, {"files list --query absent", "[]"}, {"files list --query 12345.", "f12345"},
 		{"storage", "file_count"}, {"roles", "following"},
-		{"activity recent", "a99801"}, {"activity list --action aiwork_publish --query report", "a99951"}, {"activity by-role r7", "a99907"}, {"activity list --query absent", "[]"},
+		{"activity recent", "a99801"}, {"activity list --action aiwork_publish --query report", "a99951"}, {"activity by-role r7", "a99907"}, {"activity list --query absent", "[]"}, {"activity list --query 12345", "a12345"},
 	} {
 		b.Run(command.line, func(b *testing.B) {
 			before := cpu(b, g)

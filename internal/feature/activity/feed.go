@@ -167,6 +167,11 @@ func (f *Feed) list(ctx context.Context, wanted filter) ([]protocol.Activity, er
 		where.Equal("target_type", wanted.targetType)
 		where.Equal("topic_id", wanted.topicID)
 		where.Contains("search", wanted.text)
+		if audience == "" {
+			if err := f.db.Narrow(ctx, &where, "public_trigrams", "at", wanted.text); err != nil {
+				return nil, err
+			}
+		}
 		query := `SELECT body FROM activities` + where.String() + ` ORDER BY at DESC LIMIT ` + where.Arg(wanted.limit)
 		found, err := store.All(f.db.Read(ctx), activityField, query, where.Args...)
 		if err != nil {

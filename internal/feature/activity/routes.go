@@ -41,6 +41,8 @@ func (f *Feed) readFilter(r *http.Request, most int) (wanted filter, err error) 
 	userID, err := f.reader(r)
 	if err != nil {
 		return wanted, err
+	} else if len(wanted.text) > maxDetail {
+		return wanted, api.Invalid("a search has at most %d bytes", maxDetail)
 	}
 	switch visibility := api.Param(r, "visibility"); {
 	case visibility == protocol.Private:

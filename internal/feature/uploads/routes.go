@@ -18,6 +18,7 @@ import (
 	"claw/internal/chat"
 	"claw/internal/protocol"
 	"claw/internal/store"
+	"claw/internal/text"
 )
 
 const (
@@ -56,7 +57,11 @@ func (s *Shelf) list(w http.ResponseWriter, r *http.Request, caller api.Caller) 
 	where.Equal("user_id", caller.ID)
 	where.Equal("session_id", api.Param(r, "session_id"))
 	where.Equal("task_id", api.Param(r, "task_id"))
-	where.Contains("search", api.Param(r, "q"))
+	piece := text.Head(api.Param(r, "q"), 1000) // no name is so long
+	where.Contains("search", piece)
+	if err := s.db().Narrow(r.Context(), &where, "file_trigrams", "seq", piece); err != nil {
+		return err
+	}
 	if prefix := api.Param(r, "content_type"); prefix != "" {
 		where.And("substr(content_type, 1, length(CAST(? AS TEXT))) = lower(?)", prefix)
 	}
