@@ -28,8 +28,9 @@ func TestPublishingAndCommentsFeedTheActivityCommands(t *testing.T) {
 	if got := watch.until("replay_done"); got != "{\"event\":\"connected\"}\n{\"event\":\"replay_done\"}\n" {
 		t.Fatalf("got %s", got)
 	}
-	work := lastWord(own.say(`call activity {"action":"publish","title":"Tariff Report","text":"All about steel"}`))
+	work := lastWord(own.say(`tool activity action=publish title="Tariff Report" text="All about steel"`))
 	rig.Contains(t, watch.until("aiwork_publish"), `{"event":"activity","channel":"broadcast:public","id":"`+work)
+	own.say("hello")
 	rig.Contains(t, watch.until("workspace_ready"), `"channel":"feed:user:`)
 
 	topic := lastWord(bob.say(`tool activity action=topic title=Hiking`))
@@ -53,6 +54,7 @@ func TestPublishingAndCommentsFeedTheActivityCommands(t *testing.T) {
 	rig.Contains(t, anyone.run("activity", "get", work), "All about steel")
 	rig.Lacks(t, own.run("activity", "list", "--visibility", "private"), `"public"`)
 	rig.Contains(t, own.exits(1, "activity", "list", "--cursor", "yesterday"), "the cursor must be")
+	rig.Contains(t, anyone.exits(1, "activity", "list", "--query", strings.Repeat("a", 60_000)), "at most")
 	for want, args := range map[int][]string{1: {"list", "--action", "aiwork_publish", "--query", "STEEL"}, 2: {"by-role", bobUser.ID}, 0: {"list", "--target-type", "skill"}} {
 		if got := cliJSON[feedPage](t, own.run(append([]string{"activity"}, args...)...)).Items; len(got) != want {
 			t.Fatalf("%v: got %+v", args, got)
@@ -70,6 +72,47 @@ func TestPublishingAndCommentsFeedTheActivityCommands(t *testing.T) {
 	rig.Contains(t, bob.say("tool activity action=publish title=x url=javascript:alert(1)"), "[FAIL]")
 	own.say("tool activity action=delete id=" + work)
 	rig.Lacks(t, own.run("activity", "recent"), "Tariff", "Nice")
+}
+
+func TestTheModelPublishesOnlyWhatItsUserApproves(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, free(newModel(t, obedient)))
+	own, bob := ownTerminal(t, g), terminalOf(t, g, g.AddUser("Bob", chat.Member))
+	topic := lastWord(bob.say("tool activity action=topic title=Islands"))
+	own.say(`call role {"action":"save","name":"alex","instructions":"secret 1"}`) // a private role needs no yes
+	shown := func() string { return bob.run("activity", "recent") + bob.say("tool role action=browse") }
+	asks := func(order, secret string, answers ...string) {
+		send := own.start("send", "call "+order)
+		rig.Contains(t, send.until("/approve"), secret)
+		for _, answer := range answers {
+			own.say(answer, "--new-session")
+		}
+		send.until(`"complete"`)
+		send.exits(0)
+	}
+	asks(`role {"action":"publish","name":"alex"}`, "secret 1", `tool role action=save name=alex instructions="secret 2"`, "/approve")
+	rig.Lacks(t, shown(), "secret") // the yes was to other words
+	for _, step := range [][2]string{
+		{`role {"action":"publish","name":"alex"}`, "secret 2"},
+		{`role {"action":"save","name":"alex","instructions":"secret 3"}`, "secret 3"},
+		{`activity {"action":"publish","title":"Link","url":"https://example.com/secret4"}`, "secret4"},
+		{`activity {"action":"comment","text":"secret 5","id":"` + topic + `"}`, "secret 5"},
+	} {
+		asks(step[0], step[1], "/deny")
+		rig.Lacks(t, shown(), step[1])
+		asks(step[0], step[1], "/approve")
+		rig.Contains(t, shown(), step[1])
+	}
+}
+
+func TestPublishingARoleAgainKeepsItsComments(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	g.Ask("tool role action=save name=alex instructions=Hike")
+	_, id, _ := strings.Cut(g.Ask("tool role action=publish name=alex"), " as ")
+	g.Ask("tool activity action=comment text=Nice id=" + id[:36])
+	g.Ask("tool role action=publish name=alex")
+	rig.Contains(t, g.Ask("tool activity action=list"), "Nice")
 }
 
 func TestAStalledWatcherDelaysNobodyAndNothingIsMissed(t *testing.T) {

@@ -97,6 +97,12 @@ func (f *Feed) post(ctx context.Context, call *action.Call, p post) (published p
 	if draft.Actor, err = f.roles.Actor(ctx, call); err != nil {
 		return published, err
 	}
+	if call.ByModel { // a page that it has read may have put it up to this
+		question := strings.TrimSpace(strings.Join([]string{"Publish this on the feed, where anyone can read it?", p.Title, p.Text, p.URL}, "\n"))
+		if err := f.server.Gateway.Actions.Confirm(ctx, call, question); err != nil {
+			return published, err
+		}
+	}
 	err = f.db.Write(ctx, func(tx *store.Tx) error {
 		recent, err := store.One(tx, store.Column[int], `SELECT COUNT(*) FROM activities WHERE user_id = $1 AND audience = '' AND at > $2`,
 			call.User.ID, time.Now().Add(-time.Hour).UnixMicro())

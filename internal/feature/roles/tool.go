@@ -62,9 +62,19 @@ func (c *Cast) tool(ctx context.Context, call *action.Call, args arguments) (res
 			return nil, err
 		}
 	}
+	approved, err := question(c.db().Read(ctx), call, args)
+	if approved != "" {
+		err = c.Server.Gateway.Actions.Confirm(ctx, call, approved)
+	}
+	if err != nil {
+		return nil, err
+	}
 	err = c.db().Write(ctx, func(tx *store.Tx) (err error) {
 		if err := tx.Lock("roles " + call.User.ID); err != nil {
 			return err
+		}
+		if now, err := question(tx, call, args); err != nil || now != "" && now != approved {
+			return cmp.Or(err, errors.New("the role has changed meanwhile; try again"))
 		}
 		switch args.Action {
 		case "save":
@@ -82,6 +92,22 @@ func (c *Cast) tool(ctx context.Context, call *action.Call, args arguments) (res
 		return nil, fmt.Errorf("there is no role %q to %s", text.Line(args.Name, 40), args.Action)
 	}
 	return result, err
+}
+
+// question is what the user must say yes to, if the model would show others something new: a page that it has read may have put it up to that.
+func question(r store.Reader, call *action.Call, args arguments) (string, error) {
+	role, err := find(r, selectOwn, call.User.ID, args.Name)
+	switch {
+	case errors.Is(err, store.ErrNotFound) || !call.ByModel:
+		return "", nil
+	case err != nil:
+		return "", err
+	case args.Action == "save" && role.Published && args.Instructions != "":
+		role.Instructions = args.Instructions
+	case args.Action != "publish" || role.Published:
+		return "", nil
+	}
+	return "Publish the role @" + role.Name + ", so that every member can read these instructions?\n" + role.Instructions, nil
 }
 
 // browse lists the newest published roles whose name holds a piece.
@@ -130,6 +156,9 @@ func (c *Cast) change(tx *store.Tx, userID string, args arguments) (string, erro
 	role, err := find(tx, selectOwn, userID, args.Name)
 	if err != nil {
 		return "", err
+	}
+	if args.Action == "publish" && role.Published {
+		return "@" + role.Name + " is published already, as " + role.ID + ".", nil
 	}
 	if err := c.Feed.Retract(tx, userID, role.ID); err != nil && !errors.Is(err, store.ErrNotFound) {
 		return "", err
