@@ -36,13 +36,21 @@ func TestTheOwnerInvitesPlansGrantsAndRemoves(t *testing.T) {
 	bob.say("tool role action=save name=spy instructions=zanzibar")
 	bob.say("tool activity action=comment text=zanzibar id=" + lastWord(own.say("tool activity action=topic title=Islands")))
 	bob.run("upload", cliFile(t, t.TempDir(), "zanzibar.txt", "zanzibar"))
+	rig.Must(t, os.Chmod(filepath.Join(filepath.Dir(g.Workspace()), user.ID, "uploads"), 0o500))
 	rig.Contains(t, own.exits(1, "users", "remove", "bob"), "--yes")
 	own.exits(1, "users", "remove", "alice", "--yes")
+	working := bob.start("send", `call activity {"action":"publish","text":"zanzibar"}`, "--session-id", "zanzibar")
+	working.until("/approve")
 	own.run("users", "remove", "bob", "--yes")
+	rig.Must(t, working.cmd.Process.Kill()) // the test's tokens belong to no device, whose removal would end it
+	working.exits(-1)
 	bob.exits(2, "whoami")
 	rig.Lacks(t, own.run("users")+own.run("activity", "recent"), "Bob", "zanzibar")
 	rig.Contains(t, own.run("users", "remove", "telegram 1001", "--yes"), "Take 1001 out of [channels.telegram]")
 	g.Stop()
+	if n, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM log WHERE space = $1`, user.ID); n != 0 || err != nil {
+		t.Errorf("%d entries of the log are left, %v", n, err)
+	}
 	for _, name := range filesBelow(g.Home) {
 		if strings.Contains(name+cliFileText(t, filepath.Join(g.Home, name)), "zanzibar") {
 			t.Errorf("%s still holds the user's data", name)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/http"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"claw/internal/protocol"
 	"claw/internal/store"
 	"claw/internal/text"
+	"claw/internal/workspace"
 )
 
 // maxGrant catches a slip of the finger, and keeps sums far from overflow.
@@ -204,10 +206,25 @@ func (o *Office) remove(_ http.ResponseWriter, r *http.Request, user chat.User) 
 	}); err != nil {
 		return nil, err
 	}
-	if err := os.RemoveAll(g.Spaces.Dir(user.ID)); err != nil {
+	if err := removeSpace(g.Spaces, user.ID); err != nil {
 		return nil, err
 	}
 	return result, g.DB.Scrub(r.Context())
+}
+
+// removeSpace also deletes folders that are read-only, as Go's module cache is.
+func removeSpace(spaces workspace.Spaces, userID string) error {
+	_ = os.Chmod(spaces.Dir(userID), 0o700) // RemoveAll reports what matters of these faults
+	if root, err := spaces.Root(userID); err == nil {
+		_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = root.Chmod(name, 0o700)
+			}
+			return nil
+		})
+		_ = root.Close()
+	}
+	return os.RemoveAll(spaces.Dir(userID))
 }
 
 // erase deletes a user, and the rows that do not go with theirs by themselves.
@@ -225,7 +242,12 @@ func (o *Office) erase(tx *store.Tx, userID string) error {
 			return err
 		}
 	}
-	for _, query := range []string{`DELETE FROM outbox WHERE chat LIKE $1 || '/%'`, `DELETE FROM spend WHERE user_id = $1`, `DELETE FROM users WHERE id = $1`} {
+	for _, query := range []string{
+		`DELETE FROM outbox WHERE chat LIKE $1 || '/%'`,
+		`DELETE FROM received WHERE id LIKE '%:' || $1 || '/%'`, // these ids hold the names of their sessions
+		`DELETE FROM spend WHERE user_id = $1`,
+		`DELETE FROM users WHERE id = $1`,
+	} {
 		if err := tx.Exec(query, userID); err != nil {
 			return err
 		}
