@@ -22,6 +22,15 @@ func TestSendPipedThroughJqYieldsTheReplyOnce(t *testing.T) {
 	}
 }
 
+func TestTheUsualWaysToTypeACommandWork(t *testing.T) {
+	t.Parallel()
+	own := ownTerminal(t, rig.Start(t, free(newModel(t, obedient))))
+	rig.Contains(t, own.say("- milk\n- eggs", "--new-session"), "echo: - milk\n- eggs")
+	rig.Contains(t, own.run("--version"), "claw 0.")
+	rig.Contains(t, own.run("help"), "whoami")
+	rig.Contains(t, own.run("help", "files", "list"), "--query")
+}
+
 func TestSessionsAreKeptApartAndRemembered(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, free(newModel(t, obedient)))

@@ -3,10 +3,12 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -175,6 +177,8 @@ func TestTokensFromTheEnvironmentNeedNoFileAndKeepWorking(t *testing.T) {
 	if _, err := os.Stat(client.CredentialsPath(job.home)); err == nil {
 		t.Fatal("the tokens were saved")
 	}
+	rig.Contains(t, job.run("logout"), `"revoked":true`)
+	job.exits(2, "whoami")
 }
 
 func TestSavedTokensGoOnlyToTheGatewayThatIssuedThem(t *testing.T) {
@@ -183,6 +187,16 @@ func TestSavedTokensGoOnlyToTheGatewayThatIssuedThem(t *testing.T) {
 	own := ownTerminal(t, g)
 	own.env = []string{"CLAW_API_URL=" + other.URL}
 	rig.Contains(t, own.exits(2, "whoami"), "the saved credentials are for "+g.URL)
+
+	var reached atomic.Bool
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
+	defer elsewhere.Close()
+	moved := httptest.NewServer(http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect))
+	defer moved.Close()
+	far := farTerminal(t, g, "CLAW_API_URL="+moved.URL, "CLAW_ACCESS_TOKEN=claw_secret")
+	if said := far.exits(1, "whoami") + far.exits(1, "send", "hello"); reached.Load() || strings.Count(said, elsewhere.URL) != 2 {
+		t.Fatalf("the token followed a redirect: %v; %s", reached.Load(), said)
+	}
 }
 
 func TestDoctorTellsTheCausesApart(t *testing.T) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -39,9 +40,18 @@ type clientCommands struct {
 // A line that names a command gets that one alone, since reading all their declarations takes 2 ms.
 func grammar(args []string) (any, []string) {
 	name := "chat"
-	if len(args) > 0 {
-		if args[0] == "--connect" {
-			args = append([]string{"connect"}, args[1:]...)
+	if args = slices.Clone(args); len(args) > 0 {
+		switch args[0] {
+		case "--connect", "--version":
+			args[0] = args[0][2:]
+		case "help":
+			args = append(args[1:], "--help")
+		case "send":
+			for i, arg := range args {
+				if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") && strings.ContainsAny(flag, " \n") {
+					args[i] = " " + arg // no flag, but a message such as "- milk", which is trimmed again
+				}
+			}
 		}
 		name = args[0]
 	}

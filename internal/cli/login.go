@@ -110,6 +110,9 @@ type logoutCommand struct{}
 func (logoutCommand) Run(e *env) error {
 	result := facts{"logged_out": true}
 	err := client.Saved(e.home).Revoke(e.ctx)
+	if gateway, _ := client.New(e.home); gateway != nil && gateway.FromEnvironment() {
+		err = errors.Join(err, gateway.Revoke(e.ctx))
+	}
 	if result["revoked"] = err == nil; err != nil {
 		result["warning"] = "The tokens stay valid until you /unpair this device: " + err.Error()
 	}

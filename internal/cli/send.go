@@ -84,10 +84,10 @@ func (c sendCommand) Run(e *env) error {
 		if err != nil {
 			return failChat(err)
 		}
-		message = strings.TrimSpace(text.Decode(input))
+		message = text.Decode(input)
 	}
 	return c.converse(e, func(ctx context.Context, conversation *client.Chat) error {
-		_, err := conversation.Send(message)
+		_, err := conversation.Send(strings.TrimSpace(message))
 		for frame := (protocol.Frame{}); err == nil && !frame.Ends(); {
 			if frame, err = conversation.Next(ctx); err == nil {
 				err = printFrame(frame)

@@ -49,7 +49,7 @@ func (c *Client) Dial(ctx context.Context, path string, query url.Values) (conn 
 		defer cancel()
 		var response *http.Response
 		conn, response, err = websocket.Dial(ctx, c.URL+protocol.Prefix+path+"?"+query.Encode(), //nolint:bodyclose // Dial does
-			&websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}})
+			&websocket.DialOptions{HTTPClient: httpClient(), HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}})
 		if err == nil {
 			conn.SetReadLimit(64 << 20)
 			return nil

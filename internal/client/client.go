@@ -129,9 +129,14 @@ func (c *Client) exchange(request *http.Request, token string, result any) error
 	return nil
 }
 
+// httpClient follows no redirect, which would take the tokens along to another address.
+func httpClient() *http.Client {
+	return &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}
+
 // open returns the response to a request that succeeds.
 func (c *Client) open(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultClient.Do(request)
+	response, err := httpClient().Do(request)
 	if err != nil {
 		return nil, c.unreachable(err)
 	}
@@ -184,5 +189,8 @@ func problemOf(response *http.Response) error {
 	problem := &protocol.Problem{Status: response.StatusCode}
 	_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(problem) // a proxy's page is no JSON
 	problem.Message = cmp.Or(problem.Message, response.Status)
+	if to, err := response.Location(); err == nil {
+		problem.Message += fmt.Sprintf(" to %s://%s; if that is your gateway, set CLAW_API_URL to it", to.Scheme, to.Host)
+	}
 	return problem
 }

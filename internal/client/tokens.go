@@ -118,6 +118,13 @@ func Saved(home string) *Client {
 	return c
 }
 
+// FromEnvironment reports whether the tokens are those of CLAW_ACCESS_TOKEN and CLAW_REFRESH_TOKEN.
+func (c *Client) FromEnvironment() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.stored && c.credentials.Provider == EnvProvider
+}
+
 // SignIn replaces a home's credentials.
 func SignIn(home string, c Credentials) error {
 	return locked(home, func() error { return c.Save(home) })
