@@ -5,6 +5,15 @@ import (
 	"strings"
 )
 
+// PurgeTrigrams rids the indexes of what has been deleted, which until then is only marked.
+// FTS5 can do that at each deletion, but removing many rows would then hold up every other write.
+func (db *DB) PurgeTrigrams(tx *Tx) error {
+	if db.Postgres() {
+		return nil
+	}
+	return tx.Exec(`INSERT INTO file_trigrams (file_trigrams) VALUES ('optimize'); INSERT INTO public_trigrams (public_trigrams) VALUES ('optimize')`)
+}
+
 // Narrow spares a search with Where.Contains the reading of every row, where the piece is rare. It never changes the result.
 // index is one of SQLite's tables of trigrams, and key the column whose values are its rowids.
 func (db *DB) Narrow(ctx context.Context, w *Where, index, key, piece string) error {

@@ -253,5 +253,5 @@ func (o *Office) erase(tx *store.Tx, userID string) error {
 		}
 	}
 	g.Directory.Changed(tx)
-	return nil
+	return g.DB.PurgeTrigrams(tx)
 }

@@ -1,6 +1,5 @@
 -- Indexes for DB.Narrow. They hold no text, only which rows have which three letters.
 CREATE VIRTUAL TABLE file_trigrams USING fts5 (search, content = '', tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
-INSERT INTO file_trigrams (file_trigrams, rank) VALUES ('secure-delete', 1);
 INSERT INTO file_trigrams (rowid, search) SELECT seq, search FROM files;
 
 CREATE TRIGGER file_added AFTER INSERT ON files BEGIN
