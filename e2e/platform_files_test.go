@@ -155,12 +155,12 @@ func TestADeployedAppShowsItsFolderAloneUnderAnOriginOfItsOwn(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, free(newModel(t, obedient)))
 	space := g.Workspace()
-	for name, content := range map[string]string{"index.html": "private", "site/index.html": "home", "site/more/index.html": "more", "site/.env": "private"} {
+	for name, content := range map[string]string{"index.html": "private", "uploads/index.html": "private", "site/index.html": "home", "site/more/index.html": "more", "site/.env": "private"} {
 		cliFile(t, space, name, content)
 	}
 	rig.Must(t, os.Symlink("../index.html", filepath.Join(space, "site", "link.html")))
 	rig.Must(t, os.Symlink(".", filepath.Join(space, "all")))
-	for _, path := range []string{".", "all", "..", "missing"} {
+	for _, path := range []string{".", "all", "uploads", "..", "missing"} {
 		rig.Contains(t, g.Ask("tool app action=deploy path="+path), "[FAIL]")
 	}
 	address := lastWord(g.Ask(`call app {"action":"deploy","path":"site/"}`))

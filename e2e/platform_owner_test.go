@@ -34,8 +34,8 @@ func TestTheOwnerInvitesPlansGrantsAndRemoves(t *testing.T) {
 
 	bob.say("my secret is zanzibar")
 	bob.say("tool role action=save name=spy instructions=zanzibar")
-	bob.say("tool activity action=comment text=zanzibar id=" + lastWord(own.say("tool activity action=topic title=Islands")))
-	bob.run("upload", cliFile(t, t.TempDir(), "zanzibar.txt", "zanzibar"))
+	bob.say("tool activity action=comment text=zanzibar桑给巴尔 id=" + lastWord(own.say("tool activity action=topic title=Islands")))
+	bob.run("upload", cliFile(t, t.TempDir(), "zanzibar 桑给巴尔.txt", "zanzibar")) // an index holds pieces of the name
 	rig.Must(t, os.Chmod(filepath.Join(filepath.Dir(g.Workspace()), user.ID, "uploads"), 0o500))
 	rig.Contains(t, own.exits(1, "users", "remove", "bob"), "--yes")
 	own.exits(1, "users", "remove", "alice", "--yes")
@@ -52,7 +52,7 @@ func TestTheOwnerInvitesPlansGrantsAndRemoves(t *testing.T) {
 		t.Errorf("%d entries of the log are left, %v", n, err)
 	}
 	for _, name := range filesBelow(g.Home) {
-		if strings.Contains(name+cliFileText(t, filepath.Join(g.Home, name)), "zanzibar") {
+		if content := name + cliFileText(t, filepath.Join(g.Home, name)); strings.Contains(content, "zanzibar") || strings.Contains(content, "桑给") {
 			t.Errorf("%s still holds the user's data", name)
 		}
 	}
@@ -122,6 +122,11 @@ func TestServiceInstallWritesAUnitThatSystemdAccepts(t *testing.T) {
 	own := ownTerminal(t, g)
 	own.env = []string{"PATH=" + bin, `MY_KEY=1:"50%"`, "UNRELATED=secret"}
 	unit := own.field("path", "service", "install")
+	rig.Must(t, os.Chmod(unit, 0o644))
+	own.run("service", "install")
+	if info, err := os.Stat(unit); err != nil || info.Mode().Perm() != 0o600 {
+		t.Fatalf("others can read the keys: %v", err)
+	}
 	rig.Contains(t, cliFileText(t, unit), `ExecStart="`+rig.Program(t, "claw")+`" serve`, `Environment="CLAW_HOME=`+g.Home, `Environment="MY_KEY=1:\"50%%\""`)
 	rig.Lacks(t, cliFileText(t, unit), "UNRELATED")
 	rig.Contains(t, cliFileText(t, bin+"/calls"), "enable-linger\n--user daemon-reload\n--user enable claw.service\n--user restart claw.service")

@@ -139,6 +139,7 @@ func (c serviceInstall) Run(e *env) error {
 		_, err := fmt.Print(description)
 		return err
 	}
+	_ = os.Chmod(m.file, 0o600) // it holds keys, and takes the mode of an old one, if there is one
 	if err := disk.WriteFile(m.file, []byte(description)); err != nil {
 		return err
 	}

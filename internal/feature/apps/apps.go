@@ -100,7 +100,7 @@ func (h *Host) deploy(ctx context.Context, userID, folder string) (string, error
 	return "Deployed. Anyone who has this address can open it: " + h.url(id), err
 }
 
-// site opens an app's folder, which no link leads out of, and which is never the whole workspace.
+// site opens an app's folder, which no link leads out of, and which is never the whole workspace or a folder that Claw fills.
 func (h *Host) site(userID, folder string) (*os.Root, error) {
 	space, err := h.Spaces.Root(userID)
 	if err != nil {
@@ -111,8 +111,10 @@ func (h *Host) site(userID, folder string) (*os.Root, error) {
 	if err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("%s is not a folder of the workspace", folder)
 	}
-	if whole, err := space.Stat("."); err != nil || os.SameFile(info, whole) {
-		return nil, errors.New("the whole workspace is private; put the app into a folder of its own, and give that as path")
+	for _, private := range []string{".", "uploads", "received", "sent", "memory"} {
+		if other, err := space.Stat(private); err == nil && os.SameFile(info, other) {
+			return nil, errors.New("that folder holds private files; put the app into a folder of its own, and give that as path")
+		}
 	}
 	return space.OpenRoot(folder)
 }
