@@ -154,6 +154,15 @@ func (w *writer) addEntry(ctx context.Context, root *os.Root, local, name string
 	header := &zip.FileHeader{Name: name, Modified: info.ModTime()}
 	header.SetMode(info.Mode())
 	own := !strings.HasPrefix(name, "workspaces/") && !strings.HasPrefix(name, "skills/")
+	needed := fs.FileMode(0o400)
+	if info.IsDir() {
+		needed = 0o500
+	}
+	if !own && info.Mode()&needed != needed { // or one member's chmod would stop everyone's backups
+		if err := root.Chmod(local, info.Mode().Perm()|needed); err != nil {
+			return err
+		}
+	}
 	switch {
 	case info.IsDir():
 		header.Name += "/"

@@ -77,10 +77,10 @@ func (a Archive) Stage(ctx context.Context, cfg *config.Config) (replaced string
 			err = a.unpack(ctx, cfg, dir)
 		}
 	}
-	if err == nil {
-		err = prepareDatabase(ctx, cfg)
-	}
 	if replaced = replacedPrefix + time.Now().Format("20060102-150405.000"); err == nil {
+		err = prepareDatabase(ctx, cfg, filepath.Join(cfg.Home, replaced))
+	}
+	if err == nil {
 		err = disk.WriteFile(filepath.Join(cfg.Home, ready), []byte(replaced))
 	}
 	if err != nil {
@@ -89,8 +89,14 @@ func (a Archive) Stage(ctx context.Context, cfg *config.Config) (replaced string
 	return filepath.Join(cfg.Home, replaced), nil
 }
 
-func prepareDatabase(ctx context.Context, cfg *config.Config) error {
+func prepareDatabase(ctx context.Context, cfg *config.Config, replaced string) error {
 	if cfg.Storage.URL != "" {
+		if err := os.MkdirAll(replaced, 0o700); err != nil {
+			return err
+		}
+		if err := store.DumpPostgres(ctx, cfg.Storage.URL, filepath.Join(replaced, postgresName)); err != nil {
+			return err
+		}
 		dump := filepath.Join(cfg.Home, staging, postgresName)
 		return errors.Join(store.RestorePostgres(ctx, cfg.Storage.URL, dump), os.Remove(dump))
 	}

@@ -2,6 +2,7 @@ package chat
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -25,7 +26,8 @@ func ZoneName(typed string) (string, error) {
 		candidates = append(candidates, region+"/"+titled)
 	}
 	for _, candidate := range candidates {
-		if _, err := time.LoadLocation(candidate); err == nil && candidate != "" && candidate != "Local" {
+		// EST and MST know no daylight saving, unlike most who would type them.
+		if _, err := time.LoadLocation(candidate); err == nil && !slices.Contains([]string{"", "LOCAL", "EST", "MST"}, strings.ToUpper(candidate)) {
 			return candidate, nil
 		}
 	}

@@ -199,7 +199,7 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 func (g *Gateway) persist(ctx context.Context, tries int, fn func(*store.Tx) error) error {
 	for failures := 1; ; failures++ {
 		err := g.DB.Write(ctx, fn)
-		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) || failures >= tries && !store.Unavailable(err) {
+		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, errEnded) || failures >= tries && !store.Unavailable(err) {
 			return err
 		}
 		slog.Error("cannot write to the database; trying again", "error", err)

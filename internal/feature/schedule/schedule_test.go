@@ -276,7 +276,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		has(t, create(w, ann, "@daily", " "), "prompt is required")
 		has(t, create(w, ann, "@daily", strings.Repeat("x", job.MaxPrompt+1)), "longer than 8000 bytes")
 		has(t, w.Type(ann, "tool schedule action=create when=@daily prompt=x alert=true"), "only the owner")
-		for _, zone := range []string{"Mars/Olympus", "local", "../etc/passwd", "Europe"} {
+		for _, zone := range []string{"Mars/Olympus", "local", "est", "MST", "../etc/passwd", "Europe"} {
 			has(t, w.Type(ann, "/timezone "+zone), "is not a known time zone")
 		}
 		has(t, w.Type(ann, "/schedules"), "No schedules.")
