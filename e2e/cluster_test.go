@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -315,5 +316,40 @@ func TestMigrateMovesAHomeToPostgreSQL(t *testing.T) {
 		if n := rowsOf(t, db, table); n != want {
 			t.Fatalf("%d %s", n, table)
 		}
+	}
+}
+
+func TestTheCapHoldsThroughAKillAPauseAndADatabaseCrash(t *testing.T) {
+	t.Parallel()
+	postgres := rig.StartPostgres(t)
+	release := make(chan struct{})
+	var asked atomic.Int32
+	model := newModel(t, func(r modeltest.Request) modeltest.Reply {
+		asked.Add(1)
+		select {
+		case <-release:
+		case <-r.Context.Done():
+			return modeltest.Reply{Status: http.StatusServiceUnavailable}
+		}
+		return greedy(r)
+	}, modeltest.Forget())
+	gateways, _ := rig.Cluster(t, postgres.URL, 3, "[limits]\ndaily_usd = 3.0\n"+model.Config("main", "openai")+dearModel)
+	troubled := make(chan struct{})
+	go func() {
+		defer close(troubled)
+		defer close(release)
+		rig.Eventually(t, "the cap is all reserved", func() bool { return asked.Load() >= 8 })
+		gateways[0].Kill()
+		rig.Must(t, gateways[1].Process().Signal(syscall.SIGSTOP))
+		postgres.Crash()
+		gateways[0].Start()
+		time.Sleep(8 * time.Second) // past its lease
+		rig.Must(t, gateways[1].Process().Signal(syscall.SIGCONT))
+	}()
+	spendAll(t, gateways...)
+	<-troubled
+	billed := model.Usage()
+	if cost := chat.Money(billed.Prompt())*3000 + chat.Money(billed.Output)*15000; cost > 3*chat.Dollar || ledger(t, gateways[2]).Cost > 3*chat.Dollar || cost < 2*chat.Dollar {
+		t.Fatalf("the provider billed %v of $3, and the ledger holds %v", cost, ledger(t, gateways[2]).Cost)
 	}
 }

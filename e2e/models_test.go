@@ -254,9 +254,12 @@ func greedy(r modeltest.Request) modeltest.Reply {
 
 // spendAll has 32 conversations, spread over the gateways, talk until each is told of the cap.
 func spendAll(t *testing.T, gateways ...*rig.Gateway) {
-	var talking sync.WaitGroup
+	var conversations []*rig.Chat
 	for i := range 32 {
-		conversation := rig.Open(t, gateways[i%len(gateways)].Owner(), url.Values{"new_session": {"1"}})
+		conversations = append(conversations, rig.Open(t, gateways[i%len(gateways)].Owner(), url.Values{"new_session": {"1"}}))
+	}
+	var talking sync.WaitGroup
+	for _, conversation := range conversations {
 		talking.Go(func() {
 			for range 100 {
 				if strings.Contains(conversation.Ask("go on"), "The cap lifts at ") {
