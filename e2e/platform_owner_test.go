@@ -66,6 +66,7 @@ func TestBackupAndRestoreWorkWhileTheGatewayRuns(t *testing.T) {
 	id := own.field("file_id", "upload", cliFile(t, dir, "a.txt", "kept"))
 	rig.Must(t, os.Symlink("/nowhere", filepath.Join(g.Workspace(), "link")))
 	rig.Contains(t, own.exits(1, "backup", filepath.Join(dir, "a.txt")), "not replaced")
+	rig.Must(t, os.Chmod(cliFile(t, g.Workspace(), "locked", ""), 0))
 	archive := own.field("path", "backup", dir)
 
 	own.say("after")
@@ -80,7 +81,7 @@ func TestBackupAndRestoreWorkWhileTheGatewayRuns(t *testing.T) {
 	restored := func(term cliTerminal) {
 		rig.Contains(t, term.say("/status"), "Messages: 3")
 		rig.Contains(t, cliFileText(t, term.field("path", "download", id, "-o", dir)), "kept")
-		rig.Contains(t, strings.Join(filesBelow(term.g.Workspace()), " "), "link uploads/a.txt")
+		rig.Contains(t, strings.Join(filesBelow(term.g.Workspace()), " "), "link locked uploads/a.txt")
 	}
 	replaced := own.field("replaced_data", "restore", archive)
 	restored(own)
@@ -101,8 +102,9 @@ func TestBackupAndRestoreOnPostgreSQL(t *testing.T) {
 	archive := own.field("path", "backup", dir)
 	own.run("files", "delete", id)
 	rig.Contains(t, own.exits(1, "restore", archive), "stop every gateway")
+	later := own.field("file_id", "upload", cliFile(t, dir, "b.txt", "later"))
 	g.Stop()
-	own.run("restore", archive)
+	rig.Contains(t, cliFileText(t, filepath.Join(own.field("replaced_data", "restore", archive), "claw.pgdump")), later)
 	g.Start()
 	rig.Contains(t, cliFileText(t, own.field("path", "download", id, "-o", dir)), "kept")
 	if n, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM users`); n != 1 {
