@@ -1,14 +1,10 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
-
-	"github.com/alecthomas/kong"
 
 	"claw/internal/client"
 	"claw/internal/protocol"
@@ -39,42 +35,23 @@ func (c balanceCommand) Run(e *env) error {
 	return err
 }
 
-// A choice is a flag that takes true or false, and is true if it stands alone.
-type choice bool
-
-func (*choice) IsBool() bool { return true }
-
-func (c *choice) Decode(ctx *kong.DecodeContext) error {
-	next := ctx.Scan.Peek()
-	value, err := strconv.ParseBool(next.String())
-	if err != nil && next.Type != kong.FlagValueToken {
-		*c = true
-		return nil
-	} else if err != nil {
-		return errors.New("must be true or false")
-	}
-	ctx.Scan.Pop()
-	*c = choice(value)
-	return nil
-}
-
 type tasksCommand struct {
-	Status          string  `query:"status" help:"A comma list of running, pending, completed, failed."`
-	Action          string  `query:"action" help:"agent_task or agent_task_received."`
-	ParentID        string  `query:"parent_id" placeholder:"ID" help:"Only the subtasks of this task."`
-	HasParent       *choice `query:"has_parent" help:"Only subtasks or, with false, none."`
-	IncludeChildren bool    `query:"include_children" help:"List subtasks too."`
-	Tree            bool    `query:"tree" help:"Nest subtasks in their tasks."`
-	DateFrom        string  `query:"date_from" placeholder:"TIME" help:"From this time on, such as 2026-04-01T00:00:00Z."`
-	DateTo          string  `query:"date_to" placeholder:"TIME" help:"Up to this time."`
-	Limit           int     `query:"limit" placeholder:"N" help:"50 unless given, 200 at most."`
-	Offset          int     `query:"offset" placeholder:"N" help:"Skip this many."`
+	Status          string `query:"status" help:"A comma list of running, pending, completed, failed."`
+	Action          string `query:"action" help:"agent_task or agent_task_received."`
+	ParentID        string `query:"parent_id" placeholder:"ID" help:"Only the subtasks of this task."`
+	HasParent       *bool  `query:"has_parent" help:"Only subtasks or, with false, none."`
+	IncludeChildren bool   `query:"include_children" help:"List subtasks too."`
+	Tree            bool   `query:"tree" help:"Nest subtasks in their tasks."`
+	DateFrom        string `query:"date_from" placeholder:"TIME" help:"From this time on, such as 2026-04-01T00:00:00Z."`
+	DateTo          string `query:"date_to" placeholder:"TIME" help:"Up to this time."`
+	Limit           int    `query:"limit" placeholder:"N" help:"50 unless given, 200 at most."`
+	Offset          int    `query:"offset" placeholder:"N" help:"Skip this many."`
 }
 
 func (c tasksCommand) Run(e *env) error { return e.show(http.MethodGet, withQuery("/tasks", c), nil) }
 
 type modelCommand struct {
-	Get  modelGet  `cmd:"" default:"1" help:"Print your preferences."`
+	Get  modelGet  `cmd:"" default:"" help:"Print your preferences."`
 	List modelList `cmd:"" help:"List the models to choose from."`
 	Set  modelSet  `cmd:"" help:"Change preferences."`
 }
@@ -114,7 +91,7 @@ func (c modelSet) Run(e *env) error {
 }
 
 type usersCommand struct {
-	List   usersList   `cmd:"" default:"withargs" help:"List everyone."`
+	List   usersList   `cmd:"" default:"" help:"List everyone."`
 	Invite usersInvite `cmd:"" help:"Make a pairing code for a new member."`
 	Plan   usersPlan   `cmd:"" help:"Put a user on a plan."`
 	Grant  usersGrant  `cmd:"" help:"Give a user credits beyond their daily allowance."`

@@ -15,7 +15,7 @@ import (
 )
 
 type activityCommand struct {
-	Recent activityRecent `cmd:"" default:"1" help:"Print the latest 200. Needs no login."`
+	Recent activityRecent `cmd:"" default:"" help:"Print the latest 200. Needs no login."`
 	List   activityList   `cmd:"" help:"Print a page, with filters."`
 	Get    activityGet    `cmd:"" help:"Print one."`
 	ByRole activityByRole `cmd:"" help:"Print what a role has published."`

@@ -8,16 +8,18 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
+	"strings"
 	"syscall"
 
-	"github.com/alecthomas/kong"
+	"github.com/spf13/cobra"
 
 	"claw/internal/app"
 	"claw/internal/config"
 )
 
 type commands struct {
-	Chat  chatCommand  `cmd:"" default:"withargs" help:"Chat on this terminal, starting the gateway if need be (the default)."`
+	Chat  chatCommand  `cmd:"" default:"" help:"Chat on this terminal, starting the gateway if need be (the default)."`
 	Serve serveCommand `cmd:"" help:"Run the gateway without a console."`
 	Send  sendCommand  `cmd:"" group:"Messaging" help:"Send one message and print the events of its answer as NDJSON."`
 	clientCommands
@@ -55,21 +57,19 @@ func Main(args []string) int {
 }
 
 func run(ctx context.Context, args []string) error {
-	root, args := grammar(args)
-	parser, err := kong.New(root, kong.Name("claw"), kong.Description("A self-hosted AI agent gateway."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
-	if err != nil {
-		return err
-	}
-	command, err := parser.Parse(args)
-	if err != nil {
-		return fmt.Errorf("%w (see claw --help)", err)
-	}
 	home, err := config.Home()
 	if err != nil {
 		return err
 	}
-	return command.Run(&env{ctx, home})
+	root := declare(&env{ctx, home}, &cobra.Command{
+		Use: "claw", Short: "A self-hosted AI agent gateway.", SilenceErrors: true, SilenceUsage: true,
+	}, reflect.ValueOf(new(commands)).Elem())
+	root.SetArgs(spellOut(root, args))
+	cmd, err := root.ExecuteC()
+	if err == nil || errors.As(err, new(ran)) {
+		return err
+	}
+	return fmt.Errorf("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 }
 
 // emit prints a value as one line of JSON.
@@ -81,7 +81,7 @@ func emit(value any) error {
 
 type versionCommand struct{}
 
-func (versionCommand) Run() error {
+func (versionCommand) Run(*env) error {
 	_, err := fmt.Println("claw", app.Version)
 	return err
 }

@@ -1,11 +1,5 @@
 package cli
 
-import (
-	"reflect"
-	"slices"
-	"strings"
-)
-
 type clientCommands struct {
 	Connect  connectCommand  `cmd:"" group:"Messaging" help:"Keep a chat open: JSON lines in, events out (also claw --connect)."`
 	Sessions sessionsCommand `cmd:"" group:"Messaging" help:"List the sessions that this computer has used."`
@@ -33,31 +27,4 @@ type clientCommands struct {
 	Service serviceCommand `cmd:"" group:"Owner" help:"Have systemd or launchd run the gateway."`
 
 	Completion completionCommand `cmd:"" help:"Print the completion script for bash, zsh or fish."`
-	Complete   completeCommand   `cmd:"" name:"__complete" hidden:"" passthrough:""`
-}
-
-// grammar returns what to parse a command line with, and the line without its aliases.
-// A line that names a command gets that one alone, since reading all their declarations takes 2 ms.
-func grammar(args []string) (any, []string) {
-	name := "chat"
-	if args = slices.Clone(args); len(args) > 0 {
-		switch args[0] {
-		case "--connect", "--version":
-			args[0] = args[0][2:]
-		case "help":
-			args = append(args[1:], "--help")
-		case "send":
-			for i, arg := range args {
-				if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") && strings.ContainsAny(flag, " \n") {
-					args[i] = " " + arg // no flag, but a message such as "- milk", which is trimmed again
-				}
-			}
-		}
-		name = args[0]
-	}
-	field, ok := reflect.TypeFor[commands]().FieldByNameFunc(func(field string) bool { return strings.ToLower(field) == name })
-	if !ok || field.Anonymous {
-		return new(commands), args
-	}
-	return reflect.New(reflect.StructOf([]reflect.StructField{{Name: field.Name, Type: field.Type, Tag: field.Tag}})).Interface(), args
 }

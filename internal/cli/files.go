@@ -21,18 +21,18 @@ import (
 )
 
 type filesCommand struct {
-	List   filesList   `cmd:"" default:"withargs" help:"List your files, newest first."`
+	List   filesList   `cmd:"" default:"" help:"List your files, newest first."`
 	Delete filesDelete `cmd:"" help:"Delete a file."`
 }
 
 type filesList struct {
-	Query       string  `query:"q" placeholder:"TEXT" help:"A piece of the name."`
-	Installed   *choice `query:"installed" help:"Only files in the knowledge base or, with false, only others."`
-	Page        int     `query:"page" placeholder:"N" help:"From 1."`
-	PageSize    int     `query:"page_size" placeholder:"N" help:"20 unless given, 100 at most."`
-	SessionID   string  `query:"session_id" placeholder:"ID" help:"Only this session's."`
-	TaskID      string  `query:"task_id" placeholder:"ID" help:"Only this task's."`
-	ContentType string  `query:"content_type" placeholder:"PREFIX" help:"Such as image/."`
+	Query       string `query:"q" placeholder:"TEXT" help:"A piece of the name."`
+	Installed   *bool  `query:"installed" help:"Only files in the knowledge base or, with false, only others."`
+	Page        int    `query:"page" placeholder:"N" help:"From 1."`
+	PageSize    int    `query:"page_size" placeholder:"N" help:"20 unless given, 100 at most."`
+	SessionID   string `query:"session_id" placeholder:"ID" help:"Only this session's."`
+	TaskID      string `query:"task_id" placeholder:"ID" help:"Only this task's."`
+	ContentType string `query:"content_type" placeholder:"PREFIX" help:"Such as image/."`
 }
 
 func (c filesList) Run(e *env) error { return e.show(http.MethodGet, withQuery("/files", c), nil) }

@@ -152,7 +152,7 @@ func (c serviceInstall) Run(e *env) error {
 
 type serviceUninstall struct{}
 
-func (serviceUninstall) Run() error {
+func (serviceUninstall) Run(*env) error {
 	m, err := systemManager()
 	if err == nil {
 		err = runAll(m.stop...)

@@ -8,7 +8,7 @@ import (
 )
 
 type skillsCommand struct {
-	List   skillsList   `cmd:"" default:"1" help:"List the bundled skills and the home's, with their status."`
+	List   skillsList   `cmd:"" default:"" help:"List the bundled skills and the home's, with their status."`
 	Add    skillsAdd    `cmd:"" help:"Install skills from a folder or a git repository."`
 	Remove skillsRemove `cmd:"" help:"Delete a skill from the home."`
 }
