@@ -23,7 +23,7 @@ import (
 // acpDrivers is the config of the stand-in agent: as the default driver "plain", and under the name of each of its quirks.
 func acpDrivers(t *testing.T, settings string) string {
 	config := "[acp]\ndefault = \"plain\"\n" + settings + "\n"
-	for _, quirk := range []string{"plain", "older", "forgetful", "login", "mute", "noisy"} {
+	for _, quirk := range []string{"plain", "older", "forgetful", "login", "mute", "noisy", "lingering"} {
 		config += fmt.Sprintf("[acp.drivers.%s]\ncommand = [%q, %[1]q]\n", quirk, rig.Program(t, "acptest"))
 	}
 	return config
@@ -170,6 +170,10 @@ func TestACPPermissionIsPutToTheOwnerAndNeverAssumed(t *testing.T) {
 	rig.Contains(t, c.Answer(id), "outcome: cancelled")
 	c.want(question.Buttons[0].Command, "No such question")
 
+	id = c.Send("execute make && rm -r build")
+	rig.Contains(t, c.press("Deny"), "execute Build it\nmake && rm -r build")
+	c.Answer(id)
+
 	c.want(`send session/request_permission {"toolCall":{"title":"Run","rawInput":{"command":"`+strings.Repeat("x", 20_000)+`"}},"options":[{"optionId":"y","kind":"allow_once"}]}`, "cancelled")
 	rig.Contains(t, c.Notice().Message, "Refused", "too long to be shown whole")
 	if written, _ := filepath.Glob(filepath.Join(c.project, "*.txt")); len(written) != 1 || filepath.Base(written[0]) != "yes.txt" {
@@ -205,7 +209,7 @@ func TestACPSideQuestionInterruptsAndTheTaskGoesOn(t *testing.T) {
 	task := c.begin("/acp steer --stay-attached work hard")
 	rig.Lacks(t, c.want("/btw which file?", "side question", "which file?"), "Working")
 	rest := c.Answer(task)
-	rig.Contains(t, rest, "go on with your task", "work hard")
+	rig.Contains(t, rest, "side question.)\n\nagent heard", "go on with your task", "work hard")
 	rig.Lacks(t, rest, "which file?")
 	c.want("/acp btw and now?", "and now?")
 	if history := c.Ask("history"); strings.Count(history, "The task was") != 1 {
@@ -242,10 +246,32 @@ func TestACPTurnsEndWithCancelStopAndClose(t *testing.T) {
 func TestACPAgentThatIgnoresACancelIsEnded(t *testing.T) {
 	c := startCoding(t, "")
 	c.attach("")
-	task := c.begin("deaf")
+	other := c.at(c.gateway, "other")
+	other.attach("")
+	task, _ := c.begin("deaf"), other.begin("deaf")
 	c.want("/acp cancel", "Cancelling")
+	other.want("/btw still there?", "did not stop when it was asked to")
 	rig.Contains(t, c.Answer(task), "did not stop when it was asked to", "The session is kept")
 	c.want("history", "deaf;")
+}
+
+func TestACPCancelEndsAnAgentThatIsStillStarting(t *testing.T) {
+	c := startCoding(t, "")
+	task := c.Send("/acp attach mute")
+	rig.Eventually(t, "the start is cancelled", func() bool { return strings.Contains(c.Ask("/acp cancel"), "Cancelling") })
+	rig.Contains(t, c.Answer(task), "Cancelled.")
+}
+
+func TestACPAttachRightAfterCloseGetsAnAgentOfItsOwn(t *testing.T) {
+	c := startCoding(t, "")
+	old := c.attach("lingering")
+	closing := c.Send("/acp close")
+	rig.Eventually(t, "the session is forgotten", func() bool { return strings.Contains(c.Ask("/acp status"), "No coding agent") })
+	if c.attach("plain") == old {
+		t.Fatal("the closed session came back")
+	}
+	rig.Contains(t, c.Answer(closing), "closed")
+	c.want("hello", "agent heard: hello")
 }
 
 func TestACPAgentThatExitsFailsItsTurnWithTheExitStatus(t *testing.T) {
@@ -347,6 +373,23 @@ func TestACPAgentGetsNoneOfClawsSecrets(t *testing.T) {
 	c.want("/acp close", "closed")
 	c.attach("keyed")
 	c.want("run env", "AGENT_KEY=the-agents")
+}
+
+func TestACPLinkInTheWorkspaceOpensNoneOfClawsFolders(t *testing.T) {
+	rig.Need(t, "bwrap")
+	c := startCoding(t, "")
+	rig.Must(t, os.Mkdir(filepath.Join(c.gateway.Workspace(), "app"), 0o700))
+	c.want("/acp attach --cwd app", "Attached")
+	for _, name := range []string{"app", "received"} {
+		c.want("die", "exit status 3")
+		link, private := filepath.Join(c.gateway.Workspace(), name), filepath.Join(c.gateway.Home, "private")
+		rig.Must(t, os.Rename(link, private))
+		rig.Must(t, os.Symlink(private, link))
+		rig.Must(t, os.WriteFile(filepath.Join(private, "key"), []byte("claws-own"), 0o600))
+		c.want("run cat "+private+"/key", "among Claw's own files")
+		rig.Must(t, os.Remove(link))
+		rig.Must(t, os.Rename(private, link))
+	}
 }
 
 func TestACPToolNeedsTheOwnersApproval(t *testing.T) {

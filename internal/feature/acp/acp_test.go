@@ -60,7 +60,7 @@ func TestEveryToolCallIsListedOrCounted(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		calls, out := rapid.IntRange(1, 400).Draw(t, "calls"), newTranscript(nil)
 		for i := range calls {
-			out.track(toolCall{fmt.Sprint(i), "ls", "execute", "completed"})
+			out.track(toolCall{fmt.Sprint(i), "ls", "execute", "completed", nil})
 		}
 		reply, _ := out.finish(nil)
 		seen := 0
@@ -136,6 +136,7 @@ func TestAQuestionShowsTheCommandWholeAndTheChangeAlone(t *testing.T) {
 	for call, want := range map[string]string{
 		`{"title":"Tidy up","kind":"execute","rawInput":{"command":"rm ` + long + `"}}`:                           "execute Tidy up\nrm " + long,
 		`{"title":"ls -l","kind":"execute","rawInput":{"command":"ls -l"}}`:                                       "execute ls -l",
+		`{"title":"Tidy up","rawInput":{"command":"rm","args":["-r","src"]}}`:                                     "Tidy up\nrm\n" + `["-r","src"]`,
 		`{"title":"Fetch","rawInput":{"url":"u"}}`:                                                                "Fetch\n" + `{"url":"u"}`,
 		`{"kind":"edit","content":[{"type":"diff","path":"a.go","oldText":"1\n2\n3\n","newText":"1\ntwo\n3\n"}]}`: "edit a tool call\na.go\n- 2\n+ two",
 	} {

@@ -164,6 +164,8 @@ func (f *Feature) perform(ctx context.Context, call *action.Call, r request) (st
 	switch {
 	case errors.Is(err, errNoSession) && r.Action == "status":
 		return err.Error(), nil
+	case r.Action == "cancel" && f.present(call.Conversation).interrupt():
+		return "Cancelling the agent's turn.", nil
 	case errors.Is(err, errNoSession) && (r.Action == "attach" || r.Action == "close"):
 	case err != nil:
 		return "", err
@@ -188,9 +190,6 @@ func (f *Feature) perform(ctx context.Context, call *action.Call, r request) (st
 	case "release":
 		return "", f.release(s)
 	case "cancel":
-		if a := f.present(s.conversation); a != nil && a.interrupt() {
-			return "Cancelling " + s.driver + "'s turn.", nil
-		}
 		return s.driver + " is not working on anything.", nil
 	}
 	if r.Action == "btw" && !s.attached && f.present(s.conversation).state() != "running" {

@@ -76,12 +76,14 @@ func (a *agent) command(folder, space string) (*exec.Cmd, error) {
 		return nil, failure("Cannot start %s: the program %q is not installed, or not on Claw's PATH. Install it%s, or give its path as [acp.drivers.%[1]s].command. The drivers are: %[4]s.",
 			d.Name, d.Command[0], install, strings.Join(a.f.config.ACP.Names(), ", "))
 	}
-	received := filepath.Join(a.f.gateway.Spaces.Dir(space), "received")
-	if err := os.MkdirAll(received, 0o700); err != nil {
-		return nil, err
+	// Since the attach, either folder may have become a link to Claw's own.
+	if _, err := a.f.folder(space, folder); err != nil {
+		return nil, failure("%w. Send /acp close, then attach with another --cwd.", err)
 	}
-	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
-		return nil, failure("The folder %s is gone. Send /acp close, then attach with another --cwd.", folder)
+	received := filepath.Join(a.f.gateway.Spaces.Dir(space), "received")
+	_ = os.Mkdir(received, 0o700) // the check says if it is not there
+	if _, err := a.f.folder(space, received); err != nil {
+		return nil, failure("%w. Remove it, then try again.", err)
 	}
 	rules := sandbox.Rules{Loose: true, Dir: folder, Read: []string{received}, Env: d.List()}
 	cmd, err := a.f.sandbox.Command(rules, append([]string{program}, d.Command[1:]...)...)

@@ -22,10 +22,13 @@ func (f *Feature) attach(ctx context.Context, call *action.Call, r request, s se
 	}
 	folder, err := f.folder(call.Space, r.Cwd)
 	if err != nil {
-		return "", err
+		return "", failure("%w. Give --cwd the full path of another folder.", err)
 	}
 	if s.id != "" && (driver.Name != s.driver || r.Cwd != "" && folder != s.folder || r.Session != "" && r.Session != s.id) {
 		return "", failure("This chat has a session with %s in %s. /acp attach takes it up; for another, send /acp close first.", s.driver, s.folder)
+	}
+	if closing := f.present(call.Conversation); closing != nil && s.id == "" {
+		closing.stop(errClosed)
 	}
 	if s.id == "" && r.Session != "" {
 		if s, err = f.takeOver(ctx, call, driver.Name, r.Session); err != nil {
@@ -120,10 +123,10 @@ func (f *Feature) folder(space, typed string) (string, error) {
 		path = filepath.Join(root.Name(), path)
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return "", failure("%s is not a folder on Claw's computer. Give --cwd the full path of one that exists.", text.Line(path, 300))
+		return "", failure("%s is not a folder on Claw's computer", text.Line(path, 300))
 	}
 	if (inside(f.config.Home, path) || inside(f.config.Files(), path)) && !inside(root.Name(), path) {
-		return "", failure("%s is among Claw's own files, which are hidden from coding agents. Give --cwd another folder.", path)
+		return "", failure("%s is among Claw's own files, which are hidden from coding agents", path)
 	}
 	return filepath.Clean(path), nil
 }

@@ -62,6 +62,7 @@ func (a *agent) work(ctx context.Context, call *action.Call, task string) (strin
 		if side == nil || finished || err != nil {
 			return out.finish(err)
 		}
+		out.remark("(Going on after your side question.)")
 	}
 }
 
@@ -80,8 +81,15 @@ func (a *agent) hold(ctx context.Context) (_ context.Context, leave func()) {
 	}
 }
 
-// interrupt cancels what the agent is doing, and reports whether it was doing anything.
+// interrupt cancels what the agent is doing, even its start, and reports whether it was doing anything. The agent may be nil.
 func (a *agent) interrupt() bool {
+	switch a.state() {
+	case "stopped":
+		return false
+	case "starting":
+		a.end(errCancelled)
+		return true
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.cancel != nil {
@@ -133,7 +141,9 @@ func (a *agent) exchange(ctx context.Context, call *action.Call, words string, o
 		default: // it has stopped reading
 		}
 		closeQuestions()
-		asides, again = nil, time.After(cancelAgain)
+		if asides, again = nil, time.After(cancelAgain); overdue == nil {
+			overdue = time.After(min(maxStopTime, a.f.config.ACP.Timeout.Duration))
+		}
 	}
 	silence := time.NewTimer(a.f.config.ACP.Silence.Duration)
 	defer silence.Stop()
@@ -148,7 +158,7 @@ func (a *agent) exchange(ctx context.Context, call *action.Call, words string, o
 			}
 			var result struct{ StopReason string }
 			err := m.decode(&result)
-			if open.Err() != nil && (err != nil || result.StopReason == "cancelled") { // some agents report a cancel as an error
+			if overdue != nil && (err != nil || result.StopReason == "cancelled") { // some agents report a cancel as an error
 				return false, side, context.Cause(ctx)
 			}
 			out.ended(result.StopReason)
@@ -165,7 +175,7 @@ func (a *agent) exchange(ctx context.Context, call *action.Call, words string, o
 				return false, side, context.Cause(ctx)
 			}
 			cancel()
-			stopped, overdue = nil, time.After(min(maxStopTime, a.f.config.ACP.Timeout.Duration))
+			stopped = nil
 		case <-again:
 			cancel()
 		case <-overdue:

@@ -79,7 +79,6 @@ func (q inquiry) ask(question string, options ...string) (choice int, yes bool) 
 type permissionRequest struct {
 	ToolCall struct {
 		toolCall
-		RawInput  json.RawMessage
 		Locations []struct{ Path string }
 		Content   []struct {
 			Type, Path, OldText, NewText string
@@ -133,10 +132,14 @@ func (r permissionRequest) describe(announced toolCall) string {
 			changes += content.Content.Text + "\n"
 		}
 	}
-	var input struct{ Command any }
+	if len(call.RawInput) <= len("null") {
+		call.RawInput = announced.RawInput
+	}
+	var input struct{ Command, Args any }
 	_ = json.Unmarshal(call.RawInput, &input) // it may be anything
 	if input.Command != nil {
 		add(action.ForModel(input.Command))
+		add(action.ForModel(input.Args))
 	} else if changes == "" && len(call.RawInput) > len("null") {
 		changes = string(call.RawInput)
 	}

@@ -22,6 +22,8 @@ const (
 	listedCalls  = 8
 	countedCalls = 50
 	maxOpenCalls = 256
+	// An open call's input is kept for a request for permission that does not repeat it.
+	maxInput = 32 << 10
 )
 
 // A transcript turns a turn's updates into one Markdown reply that only grows at its end.
@@ -97,9 +99,15 @@ func (t *transcript) remark(paragraph string) {
 func (t *transcript) track(change toolCall) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	call := toolCall{change.ToolCallID, text.Line(change.Title, 100), text.Line(change.Kind, 20), change.Status}
+	call := toolCall{change.ToolCallID, text.Line(change.Title, 100), text.Line(change.Kind, 20), change.Status, change.RawInput}
+	if len(call.RawInput) > maxInput {
+		call.RawInput = []byte("(Its input is too long to be shown.)")
+	}
 	if i := slices.IndexFunc(t.open, func(c toolCall) bool { return c.ToolCallID == call.ToolCallID }); i >= 0 {
 		call.Title, call.Kind = cmp.Or(call.Title, t.open[i].Title), cmp.Or(call.Kind, t.open[i].Kind)
+		if call.RawInput == nil {
+			call.RawInput = t.open[i].RawInput
+		}
 		t.open = slices.Delete(t.open, i, i+1)
 	}
 	if call.Status != "completed" && call.Status != "failed" {

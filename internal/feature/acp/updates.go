@@ -30,7 +30,10 @@ func (s step) String() string {
 }
 
 // A toolCall is a call as it is first announced, or those of its fields that have changed.
-type toolCall struct{ ToolCallID, Title, Kind, Status string }
+type toolCall struct {
+	ToolCallID, Title, Kind, Status string
+	RawInput                        json.RawMessage
+}
 
 // onNotice takes in what the agent reports. Kinds that it does not know are dropped, as is
 // all text outside a prompt, such as the history that loading a session replays.

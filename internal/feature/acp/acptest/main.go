@@ -22,7 +22,7 @@ import (
 type object = map[string]any
 
 type agent struct {
-	// quirk is "older" (modes and models that are no config options), "forgetful", "login", "mute" or "noisy".
+	// quirk is "older" (modes and models that are no config options), "forgetful", "login", "mute", "noisy" or "lingering" (it never answers a close).
 	quirk string
 	conn  *sdk.Connection
 
@@ -61,7 +61,7 @@ func valid[T any, P interface {
 }
 
 func (a *agent) handle(ctx context.Context, method string, params json.RawMessage) (any, *sdk.RequestError) {
-	if a.quirk == "mute" {
+	if a.quirk == "mute" || method == "session/close" {
 		<-ctx.Done()
 	}
 	a.mu.Lock()
@@ -83,10 +83,11 @@ func (a *agent) answer(ctx context.Context, method string, params json.RawMessag
 	switch {
 	case method == "initialize":
 		_, err := valid[sdk.InitializeRequest](params)
-		return object{
-			"protocolVersion": 1, "authMethods": []object{{"id": "key", "name": "Key"}},
-			"agentCapabilities": object{"loadSession": a.quirk != "forgetful"},
-		}, err
+		can := object{"loadSession": a.quirk != "forgetful"}
+		if a.quirk == "lingering" {
+			can["sessionCapabilities"] = object{"close": object{}}
+		}
+		return object{"protocolVersion": 1, "authMethods": []object{{"id": "key", "name": "Key"}}, "agentCapabilities": can}, err
 	case method == "authenticate":
 		a.loggedIn = p.MethodID == "key"
 		return object{}, nil

@@ -66,6 +66,12 @@ func (a *agent) obey(ctx context.Context, cancelled <-chan struct{}, words, sett
 		return sdk.NewRequestError(-32603, "the quota is used up", nil)
 	case "write":
 		return a.write(ctx, rest)
+	case "execute": // the request names only the call, which was announced before
+		a.update(ctx, object{"sessionUpdate": "tool_call", "toolCallId": "e", "title": "Build it", "kind": "execute", "rawInput": object{"command": rest}})
+		_, err := sdk.SendRequest[json.RawMessage](a.conn, ctx, "session/request_permission", object{
+			"sessionId": a.id, "toolCall": object{"toolCallId": "e"}, "options": []object{{"optionId": "yes", "name": "Yes", "kind": "allow_once"}},
+		})
+		return err
 	case "send": // a method, and its params
 		method, params, _ := strings.Cut(rest, " ")
 		result, err := sdk.SendRequest[json.RawMessage](a.conn, ctx, method, json.RawMessage(params))
