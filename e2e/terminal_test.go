@@ -14,6 +14,7 @@ import (
 
 	"claw/e2e/rig"
 	"claw/internal/chat"
+	"claw/internal/config"
 	"claw/internal/model/modeltest"
 	"claw/internal/protocol"
 )
@@ -51,6 +52,30 @@ func TestTerminalFirstStartAsksForAKeyAndExitStopsTheGateway(t *testing.T) {
 		response.Body.Close()
 		t.Error("the gateway still runs")
 	}
+}
+
+func TestTerminalFirstStartKeepsAKeyOutOfSightAndOutOfConfigToml(t *testing.T) {
+	t.Parallel()
+	const key = "sk-ant-api03-made-up-for-this-test"
+	g := rig.New(t, "")
+	read := func(name string) string {
+		content, err := os.ReadFile(filepath.Join(g.Home, name))
+		rig.Must(t, err)
+		return string(content)
+	}
+	before, closed := read("config.toml"), fmt.Sprint("HTTPS_PROXY=http://127.0.0.1:", rig.FreePort(t))
+	term := g.Terminal(120, 30, closed)
+	term.Wait("press Enter to skip")
+	term.Say("no key")
+	term.Wait("docs/models.md.\nPaste")
+	term.Say(" " + key + " ")
+	term.Wait("Using claude", "❯", "today")
+	term.Press("C-d")
+	rig.Lacks(t, term.Wait("exit status 0")+read("claw.log"), key)
+	if rig.Contains(t, read(config.SavedName), key); read("config.toml") != before {
+		t.Error("config.toml was changed")
+	}
+	rig.Lacks(t, tuiOpen(g, 120, 30, closed).Wait("claude"), "Paste")
 }
 
 func TestTerminalStreamsMarkdownIntoTheScrollback(t *testing.T) {
@@ -211,6 +236,26 @@ func TestTerminalStartsTheGatewayThatTheEnvironmentNames(t *testing.T) {
 	g := rig.New(t, free(newModel(t, obedient)))
 	term := tuiOpen(g, 80, 24, "CLAW_API_URL="+g.URL)
 	term.Say("exit")
+	term.Wait("exit status 0")
+}
+
+func TestTerminalSaysWhyLeavingItsOwnGatewayTakesAWhile(t *testing.T) {
+	t.Parallel()
+	gate, open := context.WithCancel(t.Context())
+	defer open()
+	g := rig.New(t, free(newModel(t, func(modeltest.Request) modeltest.Reply {
+		return modeltest.Reply{Text: "Begun and not yet done", Pace: func(word int) {
+			if word == 3 {
+				<-gate.Done()
+			}
+		}}
+	})))
+	term := tuiOpen(g, 80, 24)
+	term.Say("speak")
+	term.Wait("Begun")
+	term.Press("C-d")
+	term.Wait("work in progress")
+	open()
 	term.Wait("exit status 0")
 }
 

@@ -55,17 +55,26 @@ func (chatCommand) Run(e *env) error {
 	var chatting sync.WaitGroup
 	var once sync.Once
 	var chatErr error
+	served := make(chan struct{})
 	err = gateway.Serve(ctx, func(gateway *app.App) {
 		once.Do(func() {
 			if interactive() {
 				gateway.Greet(os.Stdout)
 			}
 			chatting.Go(func() {
-				defer stop()
 				chatErr = attach(ctx, e.home)
+				stop()
+				select {
+				case <-served:
+				case <-time.After(time.Second):
+					if interactive() {
+						fmt.Println("Claw stops in a moment: it gives the work in progress time to end.")
+					}
+				}
 			})
 		})
 	})
+	close(served)
 	stop()
 	chatting.Wait()
 	return errors.Join(err, chatErr)

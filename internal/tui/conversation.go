@@ -9,6 +9,7 @@ import (
 	"claw/internal/chat"
 	"claw/internal/markup"
 	"claw/internal/protocol"
+	"claw/internal/text"
 )
 
 // maxEchoed is how many lines of the user's own message are shown.
@@ -63,7 +64,7 @@ func (m *model) echoPending(messages []protocol.Pending) {
 
 // echo prints a message of the user's, and puts it in the editor's history.
 func (m *model) echo(message string, files ...chat.File) {
-	m.editor.remember(message)
+	m.editor.remember(text.Printable(message))
 	s := &m.screen
 	lines := s.marked(s.paint(accent, "›"), bold, message)
 	if hidden := len(lines) - maxEchoed; hidden > 1 {

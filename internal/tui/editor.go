@@ -26,11 +26,13 @@ func (e *editor) replace(to int, text string) {
 	e.text, e.cursor = e.text[:from]+text+e.text[to:], from+len(text)
 }
 
+// clear empties the text, and ends a walk through the history.
+func (e *editor) clear() { e.text, e.cursor, e.back = "", 0, 0 }
+
 func (e *editor) remember(message string) {
 	if message != "" {
 		e.history = append(slices.DeleteFunc(e.history, func(old string) bool { return old == message }), message)
 	}
-	e.back = 0
 }
 
 // browse goes a step back in the history, or forward for -1.

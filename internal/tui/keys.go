@@ -28,7 +28,7 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 		m.insert("\n")
 	case name == "ctrl+c" && !empty:
 		m.editor.remember(m.editor.text)
-		m.editor.set("")
+		m.editor.clear()
 	case (name == "esc" || name == "ctrl+c") && busy && !m.offline:
 		m.chat.Stop()
 	case name == "ctrl+c" || name == "ctrl+d" && empty:
@@ -56,7 +56,7 @@ func (m *model) insert(typed string) {
 func (m *model) submit() {
 	if message := m.editor.text; strings.TrimSpace(message) != "" && m.send(message) {
 		m.echo(message)
-		m.editor.set("")
+		m.editor.clear()
 	}
 }
 

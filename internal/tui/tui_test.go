@@ -110,6 +110,23 @@ func TestNoFieldOfAFrameReachesTheTerminalAsAnEscapeSequence(t *testing.T) {
 	}
 }
 
+func TestAMessageFromElsewhereComesBackFromTheHistoryWithoutEscapeSequences(t *testing.T) {
+	m, _ := open(80, 20)
+	m.update(looked{latest: protocol.Transcript{Pending: []protocol.Pending{{ID: "x", Message: protocol.Message{Text: "a\x1b]8;;http://x\a\x1b[2J\rb"}}}}}, key(tea.KeyUp))
+	if want := "a]8;;http://x[2Jb"; m.editor.text != want {
+		t.Errorf("holds %q, want %q", m.editor.text, want)
+	}
+}
+
+func TestAMessageFromElsewhereLeavesTheDraftWithinReach(t *testing.T) {
+	m, _ := open(80, 20)
+	m.update(paste("old"), key(tea.KeyEnter), paste("draft"), key(tea.KeyUp))
+	m.update(looked{latest: protocol.Transcript{Pending: []protocol.Pending{{ID: "x", Message: protocol.Message{Text: "other"}}}}}, key(tea.KeyDown))
+	if m.editor.text != "draft" {
+		t.Errorf("holds %q", m.editor.text)
+	}
+}
+
 func TestOnlyAChosenButtonAnswersAndOnlyItsOwnQuestion(t *testing.T) {
 	m, r := open(80, 20)
 	m.update(asking("1"), key(tea.KeyEnter), key(tea.KeyTab), asking("2"), key(tea.KeyEnter), paste("y"), key(tea.KeyTab), key(tea.KeyEnter))
