@@ -120,7 +120,7 @@ func (h *realHass) awaitRunning() {
 func (h *realHass) command(fields string) map[string]any {
 	h.t.Helper()
 	ctx := rig.Context(h.t)
-	conn, _, err := websocket.Dial(ctx, h.url+"/api/websocket", nil)
+	conn, _, err := websocket.Dial(ctx, h.url+"/api/websocket", nil) //nolint:bodyclose // Dial does
 	rig.Must(h.t, err)
 	defer conn.CloseNow() //nolint:errcheck // all has been read
 	var answer struct {

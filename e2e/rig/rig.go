@@ -32,7 +32,7 @@ func Main(m *testing.M) {
 	if programs.dir, err = os.MkdirTemp("", "claw-programs-"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(programs.dir) //nolint:errcheck // a temporary folder
+	defer os.RemoveAll(programs.dir)
 	m.Run()
 }
 
@@ -43,9 +43,10 @@ func Program(t testing.TB, name string) string {
 	path := filepath.Join(programs.dir, name)
 	build, _ := programs.built.LoadOrStore(name, sync.OnceValue(func() error {
 		source := "claw/cmd/" + name
-		if name == "claw-whatsapp" { // no test may reach WhatsApp
+		switch name {
+		case "claw-whatsapp": // no test may reach WhatsApp
 			source = "claw/internal/whatsapp/whatsapptest/" + name
-		} else if name == "acptest" {
+		case "acptest":
 			source = "claw/internal/feature/acp/" + name
 		}
 		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, source)

@@ -41,11 +41,11 @@ func Marathon(t testing.TB, turns int, after func(turn int, took time.Duration, 
 		}
 		return reply
 	}))
-	config := "[limits]\ndaily_usd = 1000000.0\n"
+	config := []string{"[limits]\ndaily_usd = 1000000.0"}
 	for _, api := range modeltest.APIs() {
-		config += model.Config(api, api)
+		config = append(config, model.Config(api, api))
 	}
-	g := rig.Start(t, config)
+	g := rig.Start(t, strings.Join(config, "\n"))
 	chat := rig.Open(t, g.Owner(), nil)
 	rig.Contains(t, chat.Ask(`tool write path=big.txt content="`+strings.Repeat(`a line of the big file, with some words in it\n`, 700)+`"`), "[OK]")
 	for turn := 1; turn <= turns; turn++ {

@@ -210,7 +210,7 @@ func (a *App) serve(ctx context.Context, ready func()) error {
 	}
 	ctx, a.restart = context.WithCancelCause(ctx)
 	defer a.restart(nil)
-	defer os.Remove(a.beaconPath()) //nolint:errcheck // a stale beacon holds a dead secret
+	defer os.Remove(a.beaconPath()) // if it stays, its secret is dead
 
 	requests, endRequests := context.WithCancel(context.Background())
 	server := &http.Server{

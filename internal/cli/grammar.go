@@ -44,7 +44,7 @@ func declare(e *env, cmd *cobra.Command, target reflect.Value) *cobra.Command {
 	for _, names := range d.exclusive {
 		cmd.MarkFlagsMutuallyExclusive(names...)
 	}
-	if r, ok := target.Addr().Interface().(runner); ok {
+	if r, ok := reflect.TypeAssert[runner](target.Addr()); ok {
 		cmd.Args = func(_ *cobra.Command, words []string) error { return d.fill(words) }
 		cmd.RunE = func(*cobra.Command, []string) error { return ran{r.Run(e)}.orNil() }
 	} else if cmd.RunE == nil {

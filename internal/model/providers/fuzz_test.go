@@ -32,7 +32,7 @@ func FuzzStream(f *testing.F) {
 				t.Fatalf("%s: usage %+v would be a refund", p.API, u)
 			}
 			if err != nil {
-				failure(t, err)
+				_ = failure(t, err)
 			} else if response.Message == nil {
 				t.Fatalf("%s: no error and no message", p.API)
 			}
