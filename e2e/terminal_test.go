@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -52,6 +53,17 @@ func TestTerminalFirstStartAsksForAKeyAndExitStopsTheGateway(t *testing.T) {
 		response.Body.Close()
 		t.Error("the gateway still runs")
 	}
+}
+
+func TestTerminalFirstStartEndsAtASignal(t *testing.T) {
+	t.Parallel()
+	term := rig.New(t, "").Terminal(120, 30)
+	term.Wait("press Enter to skip")
+	shell := strings.TrimSpace(term.Tmux("display-message", "-p", "#{pane_pid}"))
+	claw, err := exec.Command(rig.Need(t, "pgrep"), "-P", shell).Output()
+	rig.Must(t, err)
+	rig.Must(t, exec.Command("sh", "-c", "kill "+string(claw)).Run())
+	term.Wait("exit status 130")
 }
 
 func TestTerminalFirstStartKeepsAKeyOutOfSightAndOutOfConfigToml(t *testing.T) {

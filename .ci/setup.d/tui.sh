@@ -1,2 +1,2 @@
-# The terminal in which the terminal interface is tested.
-debian tmux
+# The terminal in which the terminal interface is tested, and pgrep.
+debian tmux procps

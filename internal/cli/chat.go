@@ -158,9 +158,19 @@ func readSecret(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer term.Restore(fd, before) //nolint:errcheck // nothing more can be done
-	secret, err := term.NewTerminal(os.Stdin, "").ReadPassword("")
-	if err != nil || ctx.Err() != nil {
-		return "", exitCode(130)
+	typed := make(chan string, 1)
+	go func() { // a signal does not end the read
+		defer close(typed)
+		if secret, err := term.NewTerminal(os.Stdin, "").ReadPassword(""); err == nil {
+			typed <- secret
+		}
+	}()
+	select {
+	case secret, ok := <-typed:
+		if ok {
+			return strings.TrimSpace(secret), nil
+		}
+	case <-ctx.Done():
 	}
-	return strings.TrimSpace(secret), nil
+	return "", exitCode(130)
 }
