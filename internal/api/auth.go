@@ -64,6 +64,25 @@ func (s *Server) Authenticate(r *http.Request) (Caller, error) {
 	return Caller{user, token}, unauthorised(err)
 }
 
+// OnSignOut calls end, which must not block, if the caller's device is removed before cancel is called, or is gone already.
+func (s *Server) OnSignOut(caller Caller, end func()) (cancel func()) {
+	id := caller.Token.DeviceID
+	check := func() {
+		_, err := store.One(s.db.Read(context.Background()), store.Column[string], `SELECT id FROM devices WHERE id = $1`, id)
+		if id != "" && errors.Is(err, store.ErrNotFound) {
+			end()
+		}
+	}
+	cancelGap := s.db.OnGap(func() { go check() })
+	cancelEvict := s.Gateway.OnEvict(func(device access.Device) {
+		if device.ID == id {
+			end()
+		}
+	})
+	check()
+	return func() { cancelGap(); cancelEvict() }
+}
+
 func bearerProtocol(r *http.Request) string {
 	for offered := range strings.SplitSeq(r.Header.Get("Sec-WebSocket-Protocol"), ",") {
 		if offered = strings.TrimSpace(offered); strings.HasPrefix(offered, "bearer.") {

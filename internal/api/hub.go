@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"claw/internal/access"
 	"claw/internal/chat"
 	"claw/internal/gateway"
 )
@@ -16,7 +15,8 @@ type Hub struct {
 	name   string
 
 	inbox   gateway.Inbox
-	running chan struct{} // closed once inbox is set
+	life    context.Context // its sockets end with it
+	running chan struct{}   // closed once those two are set
 
 	mu      sync.Mutex
 	sockets map[string][]*socket // by chat
@@ -25,13 +25,6 @@ type Hub struct {
 func newHub(s *Server, name string) *Hub {
 	h := &Hub{server: s, name: name, running: make(chan struct{}), sockets: map[string][]*socket{}}
 	s.Gateway.Add(h)
-	s.Gateway.OnEvict(func(device access.Device) {
-		h.each(func(s *socket) {
-			if s.caller.Token.DeviceID == device.ID {
-				s.end(errSignedOut)
-			}
-		})
-	})
 	return h
 }
 
@@ -40,22 +33,11 @@ func (h *Hub) Name() string { return h.name }
 
 // Run implements gateway.Channel.
 func (h *Hub) Run(ctx context.Context, in gateway.Inbox) error {
-	h.inbox = in
+	h.inbox, h.life = in, ctx
 	close(h.running)
 	in.Ready()
 	<-ctx.Done()
-	h.each(func(s *socket) { s.end(gateway.ErrShutdown) })
 	return nil
-}
-
-func (h *Hub) each(fn func(*socket)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, sockets := range h.sockets {
-		for _, s := range sockets {
-			fn(s)
-		}
-	}
 }
 
 func (h *Hub) join(s *socket) (leave func()) {

@@ -108,8 +108,9 @@ func (s *Server) chatSocket(w http.ResponseWriter, r *http.Request, caller Calle
 	}
 	defer k.conn.CloseNow() //nolint:errcheck // it may be closed already
 	k.conn.SetReadLimit(-1)
-	k.ctx, k.end = context.WithCancelCause(context.Background())
 	<-k.hub.running
+	k.ctx, k.end = context.WithCancelCause(k.hub.life)
+	defer s.OnSignOut(caller, func() { k.end(errSignedOut) })()
 
 	k.queue(outgoing{frame: protocol.Frame{Type: protocol.Connected, SessionID: k.session, Mode: caller.Model}})
 	go func() { k.end(k.read()) }()
@@ -160,7 +161,7 @@ func (k *socket) read() error {
 			return err
 		}
 		data, err := io.ReadAll(io.LimitReader(frame, maxFrame+1))
-		if err != nil {
+		if err := cmp.Or(err, context.Cause(k.ctx)); err != nil {
 			return err
 		}
 		var request protocol.Request
@@ -223,8 +224,10 @@ func (k *socket) expect(request protocol.Request, files []chat.File) chat.Messag
 		ID: k.chat + "/" + cmp.Or(request.ID, rand.Text()), From: chat.Address{Chat: k.chat}, Text: request.Content, Files: files,
 		Sender: chat.Sender{UserID: k.caller.ID, DeviceID: k.caller.Token.DeviceID},
 	}
-	if k.hub == k.hub.server.Console {
-		m.Sender = chat.Sender{Source: ConsoleChat}
+	if s := k.hub.server; k.hub == s.Console { // any other device stays itself, so that unpairing it stops what it began
+		if console, err := s.directory.Device(k.ctx, ConsoleChannel, ConsoleChat); err == nil && console.ID == m.Sender.DeviceID {
+			m.Sender = chat.Sender{Source: ConsoleChat}
+		}
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
