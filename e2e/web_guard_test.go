@@ -157,3 +157,89 @@ func TestTranscriptPagesOfAnySizeMakeUpTheWhole(t *testing.T) {
 		}
 	}
 }
+
+// webSignIn signs in as the owner's browser does, and returns what its requests then carry.
+func webSignIn(t *testing.T, g *rig.Gateway) http.Header {
+	t.Helper()
+	_, secret, _ := strings.Cut(webLink(g), "#link=")
+	response, body := webRequest(t, "POST", g.URL+"/cli/v1/web/sign-in", fmt.Sprintf(`{"link":%q}`, secret), http.Header{}) //nolint:bodyclose // it is
+	var page struct{ Key string }
+	rig.Must(t, json.Unmarshal([]byte(body), &page))
+	return http.Header{"Cookie": {response.Cookies()[0].Name + "=" + response.Cookies()[0].Value}, "Authorization": {"Bearer " + page.Key}}
+}
+
+// webDial opens a chat socket, and reads its greeting.
+func webDial(t *testing.T, g *rig.Gateway, query string, header http.Header) *websocket.Conn {
+	t.Helper()
+	conn, _, err := websocket.Dial(rig.Context(t), g.URL+"/cli/v1/ws?"+query, &websocket.DialOptions{HTTPHeader: header}) //nolint:bodyclose // Dial does
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = conn.CloseNow() })
+	_, _, err = conn.Read(rig.Context(t))
+	rig.Must(t, err)
+	return conn
+}
+
+func TestASocketThatHasNotSpokenEndsWithItsDevice(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	for _, query := range []string{"", "console", "follow"} {
+		header := webSignIn(t, g)
+		conn := webDial(t, g, query, header)
+		webRequest(t, "POST", g.URL+"/cli/v1/auth/logout", "", header) //nolint:bodyclose // it is
+		_ = conn.Write(rig.Context(t), websocket.MessageText, []byte(`{"action":"message","content":"/invite Eve"}`))
+		if _, frame, err := conn.Read(rig.Context(t)); websocket.CloseStatus(err) != websocket.StatusPolicyViolation {
+			t.Errorf("after signing out, a socket with the query %q gets %s, %v", query, frame, err)
+		}
+	}
+}
+
+func TestSetUpNeverMixesItsAnswersWithAProviderOfTheFile(t *testing.T) {
+	t.Parallel()
+	old, other := newModel(t, obedient), newModel(t, obedient)
+	g := rig.Start(t, "[providers.default]\napi = \"openai\"\nmodel = \"main\"\napi_key = \"the-files-key\"\nbase_url = \""+old.BaseURL("openai")+"\"\n")
+	form := map[string]string{"api": "openai", "model": "main", "url": other.BaseURL("openai"), "key": "stand-in-key"}
+	err := g.Owner().Do(rig.Context(t), http.MethodPost, "/web/setup/model", form, new(any))
+	rig.Contains(t, fmt.Sprint(err), "config.toml", "providers.default")
+	if saved, err := os.ReadFile(filepath.Join(g.Home, "setup.toml")); err == nil {
+		t.Fatalf("set-up saved %s", saved)
+	}
+}
+
+func TestAMemberChangesNothingOfAnothers(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	g.Ask(`tool memory action=save text="a secret note"`)
+	webSignIn(t, g)
+	type row struct {
+		ID          any
+		Label, Text string
+	}
+	read := func() []row {
+		return append(webGet[[]row](t, g.Owner(), "/web/devices"), webGet[[]row](t, g.Owner(), "/web/memory")...)
+	}
+	before, member := read(), g.AddUser("Bob", chat.Member)
+	rig.Contains(t, fmt.Sprint(before), "Browser", "a secret note")
+	for _, r := range before {
+		for _, route := range []string{"PUT /web/devices/", "DELETE /web/devices/", "DELETE /web/memory/"} {
+			method, path, _ := strings.Cut(route, " ")
+			if err := member.Client.Do(rig.Context(t), method, fmt.Sprint(path, r.ID), row{Label: "mine"}, new(any)); err == nil {
+				t.Errorf("a member may %s%v", route, r.ID)
+			}
+		}
+	}
+	if after := read(); !slices.Equal(after, before) {
+		t.Fatalf("%v became %v", before, after)
+	}
+}
+
+func TestSigningOutStopsWhatABrowserBeganInTheTerminalsConversation(t *testing.T) {
+	t.Parallel()
+	model := newModel(t, obedient)
+	g := rig.Start(t, free(model))
+	header := webSignIn(t, g)
+	conn := webDial(t, g, "console", header)
+	rig.Must(t, conn.Write(rig.Context(t), websocket.MessageText, []byte(`{"action":"message","content":"hang"}`)))
+	rig.Eventually(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
+	webRequest(t, "POST", g.URL+"/cli/v1/auth/logout", "", header) //nolint:bodyclose // it is
+	rig.Contains(t, g.Console().Ask("hello"), "hello")
+}

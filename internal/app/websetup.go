@@ -45,6 +45,12 @@ func (a *App) setUpModel(w http.ResponseWriter, r *http.Request, caller api.Call
 	} else if p.Model == "" {
 		return api.Invalid("Give the model's id at this provider.")
 	}
+	// The two files are merged key by key, which could send the key of one to the address of the other.
+	if typed, err := config.Typed(a.Config.Home); err != nil {
+		return api.Invalid("%v", err)
+	} else if t := typed.Providers["default"]; t != nil && cmp.Or(t.API, t.Model, t.BaseURL, t.APIKey, t.APIKeyEnv) != "" {
+		return api.Invalid("config.toml has [providers.default], which wins over set-up. Change, rename or remove it there.")
+	}
 	if err := a.tryProvider(r.Context(), caller.User, p); err != nil {
 		return api.Invalid("%v", err)
 	}
