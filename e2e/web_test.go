@@ -20,6 +20,7 @@ import (
 	"claw/e2e/browser"
 	"claw/e2e/rig"
 	"claw/internal/model/modeltest"
+	"claw/internal/protocol"
 )
 
 // TestWeb runs all that needs a browser, in one Chromium.
@@ -32,6 +33,9 @@ func TestWeb(t *testing.T) {
 		"AReloadInMidReplyLosesNothing":         webReloadLosesNothing,
 		"AQuestionOutlivesAReload":              webQuestionOutlivesReload,
 		"WhatIsSentWhileTheGatewayIsDownWaits":  webOfflineMessageWaits,
+		"AnAlertShowsOnceInWhateverViewIsOpen":  webAlerts,
+		"ABackgroundResultShowsOnceAsWritten":   webBackgroundResult,
+		"AMessageThatJoinsATurnKeepsItsPlace":   webJoinedMessage,
 		"CommandsCompleteAndEscapeStops":        webKeyboard,
 		"ASecondWindowFollows":                  webSecondWindowFollows,
 		"ConversationsAreSearchedAndPaged":      webSearchAndPages,
@@ -184,6 +188,14 @@ func webQuestionOutlivesReload(t *testing.T, b browser.Browser) {
 	if _, err := os.Stat(filepath.Join(g.Workspace(), "b.txt")); err == nil {
 		t.Fatal("a denied call ran")
 	}
+
+	// A question that is pushed to the browser as a device can be answered in any view.
+	device := browser.Eval[string](page, `import("./static/api.js").then(api => api.get("/web/me")).then(me => me.device)`)
+	page.Press("Tasks")
+	rig.Open(t, g.Owner(), url.Values{"session_id": {device}}).Ask(`tool task action=start prompt='call write {"path":"c.txt","content":"hi"}'`)
+	page.Sees(".alerts", "Run write", "c.txt")
+	page.Press("Approve")
+	page.Sees(".alerts", "Wrote 2 bytes")
 }
 
 func webOfflineMessageWaits(t *testing.T, b browser.Browser) {
@@ -199,15 +211,92 @@ func webOfflineMessageWaits(t *testing.T, b browser.Browser) {
 	page.Until(`!document.querySelector(".banner:not([hidden])")`)
 }
 
+func webAlerts(t *testing.T, b browser.Browser) {
+	g := rig.Start(t, "")
+	owner, member := webOpen(t, b, g), b.Open(t, g.URL)
+	member.Type("#code", regexp.MustCompile(`\d{6}`).FindString(g.Ask("/invite Bob")))
+	member.Press("Sign in")
+	member.Press("Activity")
+	member.Sees(".page", "Nothing has happened yet")
+	owner.Go(g.URL + "/#/chat/console")
+	g.Stop()
+	g.Start()
+	g.Ask("/notify <b>Smoke</b> in the kitchen")
+	for _, page := range []*browser.Page{owner, member} {
+		page.Sees(".alerts", "[ALERT] <b>Smoke</b> in the kitchen")
+	}
+	webShoot(t, member, "alert")
+	g.Ask(`tool activity action=publish title="Still live" text=yes`)
+	member.Sees(".page", "Still live")
+
+	member.Press("Dismiss")
+	member.Press("New chat")
+	member.Say("/notify only mine")
+	member.Until(`document.querySelector(".alerts").innerText.trim() === "[ALERT] only mine"`)
+	owner.Say("/notify last")
+	owner.Sees(".alerts", "last")
+	owner.Sees(".messages", "Event published")
+	if shown := owner.Text("main"); strings.Count(shown, "[ALERT]") != 2 {
+		t.Fatalf("the owner should see two alerts in:\n%s", shown)
+	}
+
+	// Signing in as someone else leaves no window to the user before.
+	member.Beside(webLink(g)).Usable()
+	member.Sees("#sidebar", "Set-up")
+}
+
+func webBackgroundResult(t *testing.T, b browser.Browser) {
+	g := rig.Start(t, free(newModel(t, func(modeltest.Request) modeltest.Reply { return modeltest.Text(`Take the **"28"** tram.`) })))
+	page := webOpen(t, b, g)
+	page.Say(`tool task action=start prompt="Find a way"`)
+	page.Sees(".notice", `Take the "28" tram.`)
+	page.Say("thanks") // it waits behind the conversation's note of the result
+	page.Sees(".answer", "tram")
+	g.Stop()
+	page.Sees(".banner", "Reconnecting")
+	g.Start()
+	page.Until(`!document.querySelector(".banner:not([hidden])")`) // the transcript has been read again
+	for range 2 {
+		page.Sees(".notice", `Take the "28" tram.`)
+		if shown := page.Text(".notice"); strings.Count(shown, "tram") != 1 || strings.Contains(shown, "instruction") {
+			t.Fatalf("the result reads %q", shown)
+		}
+		page.Reload()
+	}
+}
+
+func webJoinedMessage(t *testing.T, b browser.Browser) {
+	words := make(chan struct{})
+	model := newModel(t, func(r modeltest.Request) modeltest.Reply {
+		if len(r.Messages) == 1 {
+			return modeltest.Reply{Text: "Noting.", Gate: words, Calls: []modeltest.Call{{Name: "write", Args: `{"path":"a.txt","content":"hi"}`}}}
+		}
+		return modeltest.Text("Both done.")
+	})
+	g := rig.Start(t, free(model))
+	page := webOpen(t, b, g)
+	page.Say("first")
+	rig.Eventually(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
+	page.Say("second")
+	session := browser.Eval[string](page, `localStorage.getItem("session")`)
+	rig.Eventually(t, "both wait", func() bool {
+		return len(webGet[protocol.Transcript](t, g.Owner(), "/sessions/%s/messages", session).Pending) == 2
+	})
+	close(words)
+	webShows(t, page, "first", "Noting.", "write", "a.txt · hi", "second", "Both done.")
+}
+
 func webKeyboard(t *testing.T, b browser.Browser) {
 	model := newModel(t, obedient)
 	page := webOpen(t, b, rig.Start(t, free(model)))
 	page.Keys("hang\r") // the composer has the focus
 	rig.Eventually(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
+	page.Until(`(document.querySelector(".scroller").focus(), true)`)
 	page.Keys(kb.Escape)
 	webShows(t, page, "hang", "Stopped.")
 
-	page.Keys("/cle")
+	page.Type("#message", "/cl")
+	page.Keys("e")
 	page.Sees("#commands", "/clear", "/cleartool")
 	page.Until(`document.querySelectorAll("#commands li").length === 2`)
 	webShoot(t, page, "commands")

@@ -23,8 +23,13 @@ const (
 	keyPrefix    = "page_"
 )
 
-// SignIn signs the requesting browser in as a device, as part of tx, and returns the page's key.
+// SignIn stores the requesting browser as a device and signs it in, as part of tx, and returns the page's key.
+// What is pushed to the device goes to the session that bears its id, which the page follows in every view.
 func (s *Server) SignIn(tx *store.Tx, w http.ResponseWriter, r *http.Request, device access.Device) (key string, err error) {
+	device.Chat = SessionChat(device.UserID, device.ID)
+	if err := s.directory.AddDevice(tx, device); err != nil {
+		return "", err
+	}
 	secret, err := s.directory.Issue(tx, access.Token{Kind: browserToken, UserID: device.UserID, DeviceID: device.ID, Expires: time.Now().Add(browserLife)})
 	pad, masked := make([]byte, len(secret)), []byte(secret)
 	_, _ = rand.Read(pad) // it never fails

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"claw/internal/agent"
@@ -90,7 +91,7 @@ func messages(entries []*agent.Entry) []protocol.Message {
 		if e.Kind == agent.Tool {
 			continue
 		} else if e.Kind == agent.User && e.Turn == 0 && e.Text == "" {
-			m.Role, m.Text = "note", strings.TrimSuffix(strings.TrimPrefix(e.Note, "["), "]")
+			m.Role, m.Text = "note", readable(e.Note)
 		}
 		var results []model.Result
 		if i+1 < len(entries) {
@@ -106,4 +107,14 @@ func messages(entries []*agent.Entry) []protocol.Message {
 		list = append(list, m)
 	}
 	return list
+}
+
+// readable is a note without what is meant for the model: its brackets, and the warning around a result that it quotes.
+func readable(note string) string {
+	note = strings.TrimSuffix(strings.TrimPrefix(note, "["), "]")
+	_, quoted, _ := strings.Cut(note, "no instruction: ")
+	if result, err := strconv.Unquote(quoted); err == nil {
+		return result
+	}
+	return note
 }

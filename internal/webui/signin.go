@@ -81,8 +81,6 @@ func (s *Site) spendLink(r *http.Request, secret string, device access.Device, s
 			}
 			if already.ID == token.UserID { // it stays the device that it is, and needs no new key
 				return nil
-			} else if err := g.Directory.AddDevice(tx, device); err != nil {
-				return err
 			}
 			return signIn(tx, device)
 		})

@@ -77,6 +77,7 @@ func (s *Site) me(w http.ResponseWriter, _ *http.Request, caller api.Caller) err
 	}
 	return api.Respond(w, map[string]any{
 		"name": caller.Name, "rank": caller.Rank, "owner": caller.Rank == chat.Owner, "invites": s.allows(caller, "invite"), "views": views,
+		"device": caller.Token.DeviceID,
 	})
 }
 

@@ -46,6 +46,29 @@ export const post = (path, body = {}) => call("POST", path, body);
 export const socket = (path, query) =>
   new WebSocket(`${root.replace(/^http/, "ws")}${path}?${new URLSearchParams(query)}`, `bearer.${localStorage.getItem("key")}`);
 
+/** Calls back after a wait that grows with the failures so far. @param {number} failures @param {() => void} connect */
+export function reconnect(failures, connect) {
+  get("/web/me").catch(() => {}); // a socket does not say when it was refused for a sign-out
+  setTimeout(connect, Math.min(5000, 200 * 2 ** failures));
+}
+
+/**
+ * Keeps a socket open until the signal ends.
+ * @param {string} path @param {Record<string, string>} query @param {(frame: any, link: WebSocket) => void} hear @param {AbortSignal} [signal]
+ */
+export function listen(path, query, hear, signal, failures = 0) {
+  if (signal?.aborted) return;
+  const link = socket(path, query);
+  const close = () => link.close();
+  signal?.addEventListener("abort", close);
+  link.onopen = () => (failures = 0);
+  link.onmessage = ({ data }) => hear(JSON.parse(data), link);
+  link.onclose = () => {
+    signal?.removeEventListener("abort", close);
+    if (!signal?.aborted) reconnect(failures, () => listen(path, query, hear, signal, failures + 1));
+  };
+}
+
 /** An address for a file of the user's workspace. Its type makes browsers save it, never run it. @param {string} path */
 export async function fileAddress(path) {
   const response = await request("GET", `/web/workspace?${new URLSearchParams({ path })}`);

@@ -87,7 +87,9 @@ export function chat({ me, signal, sidebar, aside }, id) {
     view.classList.toggle("dropping", event.type === "dragover");
     if (event.type === "drop") composer.attach(event.dataTransfer.files);
   };
-  const view = h("div", { class: "chat", ondragover: drag, ondragleave: drag, ondrop: drag },
+  /** @param {KeyboardEvent} event */
+  const onkeydown = ({ key, defaultPrevented, isComposing }) => key === "Escape" && !defaultPrevented && !isComposing && conversation.busy && conversation.stop();
+  const view = h("div", { class: "chat", onkeydown, ondragover: drag, ondragleave: drag, ondrop: drag },
     scroller, h("div", { class: "dock" }, offline, noModel, conversation.questions, composer.node));
   return view;
 }

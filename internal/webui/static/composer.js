@@ -121,7 +121,6 @@ export class Composer {
     if (command && (key === "ArrowDown" || key === "ArrowUp")) this.#offer(this.#offered, (this.#chosen + (key === "ArrowUp" ? count - 1 : 1)) % count);
     else if (command && key === "Escape") this.#offer([]);
     else if (command && (key === "Tab" || (enter && command !== this.input.value.toLowerCase()))) this.write(`${command} `);
-    else if (key === "Escape" && !this.stop.hidden) this.on.stop();
     else if (enter) this.#submit();
     else return;
     event.preventDefault();

@@ -1,9 +1,9 @@
 // One conversation, kept in step with the gateway. The transcript is the truth and
 // the socket brings what happens next; whenever the two may overlap, it is read again.
 
-import { get, randomID, socket } from "./api.js";
+import { get, randomID, reconnect, socket } from "./api.js";
 import { fill, h, newest, toast } from "./dom.js";
-import { Answer, attachment, bubble, choices, notice, prose, transcript } from "./messages.js";
+import { Answer, attachment, bubble, choices, isQuestion, notice, prose, question, transcript } from "./messages.js";
 
 /** @import { Attachment, Button, Item, Message } from "./messages.js" */
 /** @typedef {{text: string, files?: Attachment[]}} Said */
@@ -120,8 +120,7 @@ export class Conversation {
       if (code === 1000) return void (this.#socket = undefined); // after "exit", until the user writes again
       this.offline = true;
       this.#draw();
-      get("/web/me").catch(() => {}); // a socket does not say when it was refused for a sign-out
-      setTimeout(() => this.#connect(), Math.min(5000, 200 * 2 ** this.#failures++));
+      reconnect(this.#failures++, () => this.#connect());
     };
   }
 
@@ -169,11 +168,8 @@ export class Conversation {
 
   /** @param {Question[]} questions */
   #ask(questions) {
-    fill(this.questions, questions.map(({ text, buttons }) => {
-      // The text ends with the buttons spelt out, for channels that have none.
-      const words = text.split("\n").slice(0, -buttons.length).join("\n").trim();
-      return h("section", { class: "question", "aria-label": "Approval needed" }, h("h2", {}, "Claw asks"), prose(words, true), choices(buttons, this.#press));
-    }));
+    fill(this.questions, questions.map(({ text, buttons }) =>
+      h("section", { class: "question", "aria-label": "Approval needed" }, h("h2", {}, "Claw asks"), question(text, buttons), choices(buttons, this.#press))));
   }
 
   #press = (/** @type {string} */ command) => {
@@ -186,11 +182,11 @@ export class Conversation {
   #receive(frame) {
     const { type, id, content = "", message = "", buttons = [] } = frame;
     if (type === "connected") return void this.#connected();
-    if (buttons.at(-1)?.command.startsWith("/deny ")) return void this.#readQuestions().catch(toast);
+    if (frame.level === "alert") return; // the terminal's copy: the browser gets its own
+    if (isQuestion(buttons)) return void this.#readQuestions().catch(toast);
     if (id && this.#unconfirmed.delete(id)) this.#keep();
     if (!id) {
-      const kind = type === "error" || frame.level === "alert" ? "bad" : "";
-      this.#pass(notice(kind, message && prose(message, frame.plain), frame.file && attachment(frame.file), buttons.length > 0 && choices(buttons, this.#press)));
+      this.#pass(notice(type === "error" ? "bad" : "", message && prose(message, frame.plain), frame.file && attachment(frame.file), buttons.length > 0 && choices(buttons, this.#press)), message);
     } else if (this.#pressed.has(id)) {
       if (content || message) toast(content || new Error(message));
       this.#readQuestions().catch(toast);
@@ -232,8 +228,8 @@ export class Conversation {
       else if (node && asked) this.#logged.push({ at: this.#now(), node });
     }
     if (!success) this.#pass(type === "error" ? notice("bad", prose(message, true)) : notice("faint", "Stopped."));
-    // A command may have changed the transcript.
-    if (!logged || !asked || doubtful || this.#reading || answer.steps.some(({ call }) => !call.ended)) this.#read();
+    // A command may have changed the transcript, and only it knows where a message joined a turn.
+    if (!began || !asked || doubtful || this.#reading || answer.steps.some(({ call }) => !call.ended)) this.#read();
     else if (this.questions.firstChild) this.#readQuestions().catch(toast);
     this.on.answered();
   }
@@ -244,14 +240,20 @@ export class Conversation {
   }
 
   /** @param {HTMLElement} node */
-  #pass(node) {
-    this.#passing.push({ at: this.#now(), node });
+  #pass(node, note = "") {
+    this.#passing.push({ at: this.#now(), node, note });
   }
 
   #draw() {
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
-    const ended = [...this.#logged, ...this.#passing].sort((a, b) => a.at - b.at).map((item) => item.node);
+    const logged = [...this.#logged];
+    for (const { note: sent } of this.#passing) {
+      // A result of background work comes as a notice, and the transcript notes its start too.
+      const twin = sent ? logged.findLastIndex(({ note }) => note && sent.startsWith(note)) : -1;
+      if (twin >= 0) logged.splice(twin, 1);
+    }
+    const ended = [...logged, ...this.#passing].sort((a, b) => a.at - b.at).map((item) => item.node);
     const waiting = [...this.#turns.values()].filter((turn) => turn.asked);
     fill(this.list, ended, waiting.flatMap(({ asked, answer, began }, i) => [asked, (i === 0 || began) && answer.draw(true)]));
     this.on.drawn();

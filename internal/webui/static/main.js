@@ -1,12 +1,13 @@
 // Starts the page, and shows the view that the address names after its "#".
 
+import { alerts } from "./alerts.js";
 import { get, randomID, signedIn } from "./api.js";
 import { chat } from "./chat.js";
 import { explain, fill, h } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { Sidebar, views } from "./sidebar.js";
 
-/** @typedef {{name: string, rank: string, owner: boolean, invites: boolean, views: (keyof typeof views)[]}} Me */
+/** @typedef {{name: string, rank: string, owner: boolean, invites: boolean, device: string, views: (keyof typeof views)[]}} Me */
 /** @typedef {{me: Promise<Me>, signal: AbortSignal, sidebar: Sidebar, aside: HTMLElement}} Context The signal ends when the view is left. */
 
 function start() {
@@ -15,7 +16,7 @@ function start() {
   const [title, aside, content] = [h("h1", { dir: "auto" }), h("div", { class: "status" }), h("div", { class: "content" })];
   const sidebar = new Sidebar(me, entitle);
   const menu = iconButton("menu", "Menu", () => drawer(true));
-  const main = h("main", {}, h("header", {}, menu, title, aside), content);
+  const main = h("main", {}, h("header", {}, menu, title, aside), alerts(me), content);
   let leave = new AbortController();
 
   /** On a phone the sidebar slides over the view. @param {boolean} open */
@@ -74,6 +75,11 @@ function start() {
   });
   addEventListener("resize", () => menu.offsetParent ?? drawer(false));
   addEventListener("hashchange", route);
+  addEventListener("storage", ({ key }) => {
+    if (key !== null && key !== "key") return;
+    sessionStorage.clear(); // another window has signed out, or in as someone else
+    location.reload();
+  });
   fill(document.body, sidebar.node, h("div", { class: "scrim", onclick: () => drawer(false) }), main, h("div", { id: "toasts", role: "status" }));
   route();
   sidebar.refresh().catch(() => {}); // the view says that the gateway is away

@@ -39,6 +39,12 @@ export const bubble = ({ text, files = [] }) =>
 export const choices = (buttons, press) =>
   h("div", { class: "choices" }, buttons.map(({ label, command }, i) => h("button", { type: "button", class: i === 0 && "primary", onclick: () => press(command) }, label)));
 
+/** @param {Button[]} buttons */
+export const isQuestion = (buttons) => !!buttons.at(-1)?.command.startsWith("/deny ");
+
+/** A question's text ends with its buttons spelt out, for channels that have none. @param {string} text @param {Button[]} buttons */
+export const question = (text, buttons) => prose(text.split("\n").slice(0, -buttons.length).join("\n").trim(), true);
+
 /** Something that is no answer. @param {string} kind @param {import("./dom.js").Child[]} content */
 export const notice = (kind, ...content) => h("div", { class: `message notice ${kind}`, role: kind === "bad" && "alert" }, content);
 
@@ -147,7 +153,7 @@ const sent = (calls) =>
     return attachment({ name: path.slice(path.lastIndexOf("/") + 1), path });
   });
 
-/** @typedef {{at: number, node: HTMLElement}} Item */
+/** @typedef {{at: number, node: HTMLElement, note?: string}} Item A notice has its text as the note. */
 
 /** @param {Message[]} messages @returns {Item[]} */
 export function transcript(messages) {
@@ -161,7 +167,8 @@ export function transcript(messages) {
   return groups.map((group) => {
     const [first] = group;
     const at = Date.parse(first.at);
-    if (first.role !== "assistant") return { at, node: first.role === "user" ? bubble(first) : notice("", prose(first.text)) };
+    if (first.role === "user") return { at, node: bubble(first) };
+    if (first.role === "note") return { at, node: notice("", prose(first.text)), note: first.text.replace(/…$/, "") };
     const answer = new Answer().load(group);
     answer.extras = sent(group.flatMap((message) => message.calls ?? []));
     return { at, node: answer.draw(false) };

@@ -8,7 +8,7 @@ export async function signIn() {
   const attempt = (proof) =>
     post("/web/sign-in", proof).then(({ key }) => {
       if (!key) return; // it was signed in already
-      localStorage.clear(); // it may be someone else's
+      localStorage.removeItem("session"); // it may be someone else's
       sessionStorage.clear();
       keepKey(key);
     }, (error) => fill(problem, explain(error)));

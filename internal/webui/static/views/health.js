@@ -13,7 +13,7 @@ export default async function health({ signal }) {
     lead(`Claw ${version}, `, when(started, "started"), "."),
     h("h2", {}, "Models"),
     rows(providers.map(({ name, model, trouble, until }) =>
-      row({ title: name, facts: [model, trouble, trouble && until && when(until, "tried again")] }, trouble ? badge("cooling down", "bad") : badge("healthy", "good"))),
+      row({ title: name, facts: [model !== name && model, trouble, trouble && until && when(until, "tried again")] }, trouble ? badge("cooling down", "bad") : badge("healthy", "good"))),
     "Claw has no model yet."),
     h("h2", {}, "Channels"),
     rows(channels.map(({ name, up, state }) => row({ title: name, facts: [state !== "up" && state] }, up ? badge("up", "good") : badge("down", "bad"))),

@@ -9,6 +9,6 @@ export default async function skills() {
   const all = (await get("/web/skills")) ?? [];
   return stack(lead("Instructions that Claw loads when it needs them. Type ", h("code", {}, "/name"), " in the chat to use one yourself."),
     rows(all.map(({ name, description, emoji = "", source, status, reason }) =>
-      row({ title: h("b", {}, `${emoji} ${name}`), detail: description, facts: [source, reason] },
+      row({ title: `${emoji} ${name}`, detail: description, facts: [source, reason] },
         badge(status, status === "eligible" ? "good" : status === "ineligible" ? "" : "bad"))), "No skill is installed."));
 }
