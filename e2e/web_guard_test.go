@@ -222,7 +222,7 @@ func TestAMemberChangesNothingOfAnothers(t *testing.T) {
 	for _, r := range before {
 		for _, route := range []string{"PUT /web/devices/", "DELETE /web/devices/", "DELETE /web/memory/"} {
 			method, path, _ := strings.Cut(route, " ")
-			if err := member.Client.Do(rig.Context(t), method, fmt.Sprint(path, r.ID), row{Label: "mine"}, new(any)); err == nil {
+			if err := member.Do(rig.Context(t), method, fmt.Sprint(path, r.ID), row{Label: "mine"}, new(any)); err == nil {
 				t.Errorf("a member may %s%v", route, r.ID)
 			}
 		}
