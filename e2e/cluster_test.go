@@ -348,8 +348,8 @@ func TestTheCapHoldsThroughAKillAPauseAndADatabaseCrash(t *testing.T) {
 	}()
 	spendAll(t, gateways...)
 	<-troubled
-	billed := model.Usage()
-	if cost := chat.Money(billed.Prompt())*3000 + chat.Money(billed.Output)*15000; cost > 3*chat.Dollar || ledger(t, gateways[2]).Cost > 3*chat.Dollar || cost < 2*chat.Dollar {
-		t.Fatalf("the provider billed %v of $3, and the ledger holds %v", cost, ledger(t, gateways[2]).Cost)
+	used, counted := model.Usage(), ledger(t, gateways[2]).Cost
+	if billed := chat.Money(used.Prompt())*3000 + chat.Money(used.Output)*15000; max(billed, counted) > 3*chat.Dollar || counted < chat.USD(2.5) {
+		t.Fatalf("the provider billed %v of $3, and the ledger holds %v", billed, counted)
 	}
 }

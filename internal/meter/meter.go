@@ -84,6 +84,8 @@ type Hold struct {
 	id     string // empty for a free call, which needs no reservation
 	price  model.Price
 	charge charge
+	// abandoned is what the call is settled at if its gateway dies, or loses its work.
+	abandoned charge
 }
 
 // A Commit runs a write, perhaps with others of its caller's, as store.DB.Write does.
@@ -91,7 +93,7 @@ type Commit func(ctx context.Context, write func(*store.Tx) error) error
 
 var errBlocked = errors.New("blocked by other reservations")
 
-// Reserve sets aside the worst case of a call, in one transaction run by commit.
+// Reserve sets aside the worst case of a call, in one transaction run by commit; a free call needs none.
 // It waits while only other calls' reservations are in the way, and fails with chat.OverSpent at a cap.
 func (m *Meter) Reserve(ctx context.Context, order Order, commit Commit) (*Hold, error) {
 	h := &Hold{m: m, price: order.Provider.Info(ctx).Price, charge: charge{
@@ -99,6 +101,9 @@ func (m *Meter) Reserve(ctx context.Context, order Order, commit Commit) (*Hold,
 		Usage: chat.Usage{Input: order.Input},
 	}}
 	h.charge.Usage.Cost = h.price.Cost(h.charge.Usage)
+	if h.MaxOutput, h.charge.Day = order.MaxOutput, day(time.Now()); h.worst(order, order.MaxOutput) == 0 {
+		return h, nil
+	}
 	for inTurn := false; ; inTurn = true {
 		m.mu.Lock()
 		freed := m.freed
@@ -134,9 +139,6 @@ func (h *Hold) worst(order Order, output int) chat.Money {
 
 func (h *Hold) reserve(tx *store.Tx, order Order, inTurn bool) error {
 	h.id, h.MaxOutput, h.charge.Day = "", order.MaxOutput, day(time.Now())
-	if h.worst(order, order.MaxOutput) == 0 {
-		return nil
-	}
 	if inTurn { // near a cap, or racing calls would keep undoing each other
 		if err := tx.Lock("meter"); err != nil {
 			return err
@@ -161,9 +163,12 @@ func (h *Hold) reserve(tx *store.Tx, order Order, inTurn bool) error {
 			return errBlocked
 		}
 	}
-	h.id = rand.Text()
+	h.id, h.abandoned = rand.Text(), h.charge
+	if h.m.db.Postgres() { // a gateway that is taken for dead may be only paused, and its call run to the end
+		h.abandoned.Usage.Output, h.abandoned.Usage.Cost = h.MaxOutput, worst
+	}
 	return tx.Exec(`INSERT INTO reservations (id, gateway, user_id, background, worst, charge) VALUES ($1, $2, $3, $4, $5, $6)`,
-		h.id, h.m.db.Self(), order.User.ID, order.Background, int64(worst), store.JSON(h.charge))
+		h.id, h.m.db.Self(), order.User.ID, order.Background, int64(worst), store.JSON(h.abandoned))
 }
 
 // verify reports whether a committed reservation turns out to pass a cap together with others.
@@ -190,7 +195,9 @@ func (h *Hold) Close(ctx context.Context, reported chat.Usage, written int, fail
 			c.Usage.Output = max(reported.Output, min(h.MaxOutput, (written+3)/4))
 		}
 	}
-	c.Usage.Cost = h.price.Cost(c.Usage)
+	if c.Usage.Cost = h.price.Cost(c.Usage); failure != nil && h.id != "" && errors.Is(context.Cause(ctx), store.ErrLeaseLost) {
+		c = h.abandoned
+	}
 	settle := func(tx *store.Tx) error { return h.m.settle(tx, h.id, c) }
 	if h.id == "" { // only a reservation keeps a call from being settled twice
 		return c.Usage, settle

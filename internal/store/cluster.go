@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -250,6 +251,9 @@ func (c *cluster) claim(ctx context.Context, name string) (context.Context, func
 	}
 	taken, err := c.p.lightly(`INSERT INTO leases (name, gateway) VALUES ($1, $2)
 		ON CONFLICT (name) DO UPDATE SET gateway = $2 WHERE leases.gateway = $2`, name, l.gateway)
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && pg.Code == "23503" {
+		err = nil // this gateway's row is gone; when it has joined again, everyone looks for work
+	}
 	if err != nil || taken == 0 {
 		forget(err)
 		return nil, nil, cmp.Or(err, ErrClaimed)
