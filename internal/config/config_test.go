@@ -86,3 +86,14 @@ func TestSavedAnswersLieUnderWhatTheOwnerTyped(t *testing.T) {
 		t.Fatalf("got %+v, %v", c, err)
 	}
 }
+
+func TestATypedKeyNeverGoesToASavedAddress(t *testing.T) {
+	home := t.TempDir()
+	if err := Save(home, map[string]any{"providers.default": map[string]any{"api": "openai", "model": "m", "base_url": "http://127.0.0.1:1/v1"}}); err != nil {
+		t.Fatal(err)
+	}
+	c, err := load(t, home, "[providers.default]\napi = \"anthropic\"\nmodel = \"n\"\napi_key = \"typed\"\n")
+	if err != nil || c.Providers["default"].BaseURL != "" {
+		t.Fatalf("got %+v, %v", c.Providers["default"], err)
+	}
+}

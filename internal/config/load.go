@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -35,6 +36,17 @@ func Load(home string) (*Config, error) {
 	saved, err := read(filepath.Join(home, SavedName), c)
 	if err != nil {
 		return nil, err
+	}
+	if len(c.Providers) > 0 {
+		own, err := Typed(home)
+		if err != nil {
+			return nil, err
+		}
+		for name, p := range own.Providers { // a key and its address come from one file
+			if cmp.Or(p.API, p.BaseURL, p.APIKey, p.APIKeyEnv) != "" {
+				delete(c.Providers, name)
+			}
+		}
 	}
 	connected := slices.Clone(c.Channels.Active)
 	typed, err := read(filepath.Join(home, "config.toml"), c)

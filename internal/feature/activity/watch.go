@@ -10,7 +10,6 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
-	"claw/internal/access"
 	"claw/internal/api"
 	"claw/internal/protocol"
 )
@@ -39,11 +38,7 @@ type watcher struct {
 func (f *Feed) watch(w http.ResponseWriter, r *http.Request, caller api.Caller) (err error) {
 	ctx, end := context.WithCancelCause(r.Context())
 	defer end(nil)
-	defer f.server.Gateway.OnEvict(func(device access.Device) {
-		if device.ID == caller.Token.DeviceID {
-			end(errSignedOut)
-		}
-	})()
+	defer f.server.OnSignOut(caller, func() { end(errSignedOut) })()
 	k := &watcher{audiences: []string{"", caller.ID}, subscribe: make(chan string)}
 	if k.at, err = f.stream.catchUp(ctx); err != nil {
 		return err
