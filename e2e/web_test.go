@@ -331,7 +331,7 @@ func webSearchAndPages(t *testing.T, b browser.Browser) {
 	page.Press("line 0")
 	webShows(t, page, lines[10:]...)
 	page.Until(`(s => s.scrollTop > 0 && s.scrollHeight - s.scrollTop - s.clientHeight < 2)(document.querySelector(".scroller"))`)
-	page.Until(`(document.querySelector(".scroller").scrollTop = 0, document.querySelector(".older").hidden)`)
+	page.Until(`((s => s.scrollTop = s.scrollTop ? 0 : 300)(document.querySelector(".scroller")), document.querySelector(".older").hidden)`)
 	webShows(t, page, lines...)
 
 	page.Type("#sidebar input", "KÄSE echo")

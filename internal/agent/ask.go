@@ -66,6 +66,10 @@ func (r *run) call(ctx context.Context, p *model.Provider) (*Entry, error) {
 		Bill: r.bill(), Provider: p, Input: input.guess, MostInput: input.most,
 		MaxOutput: min(info.MaxOutput, replyRoom(info.Window)),
 	}, r.commit)
+	// A free call has committed nothing. A new message is safe in the inbox, but a tool's result is not.
+	if err == nil && r.steps > 0 && len(r.unsaved) > 0 {
+		err = r.commit(ctx, nil)
+	}
 	if err != nil {
 		return nil, err
 	}

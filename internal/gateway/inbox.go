@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"strings"
 	"time"
 
@@ -38,6 +39,7 @@ func (g *Gateway) accept(ctx context.Context, channel string, messages []chat.Me
 			return err
 		}
 	}
+	defer runtime.Gosched() // so that a lane just started runs here and now, not after another thread has woken
 	return in.commit(ctx)
 }
 
