@@ -47,9 +47,10 @@ func BenchmarkTenThousandUsers(b *testing.B) {
 		gateways int
 	}{{"SQLite", 1}, {"PostgreSQL_1_gateway", 1}, {"PostgreSQL_3_gateways", 3}} {
 		b.Run(setup.name, func(b *testing.B) {
-			database := ""
+			database, databaseCPU := "", func() time.Duration { return 0 }
 			if setup.name != "SQLite" {
-				database = rig.StartPostgres(b).URL
+				server := rig.StartPostgres(b)
+				database, databaseCPU = server.URL, server.CPU
 			}
 			gateways, _ := rig.Cluster(b, database, setup.gateways, "[server]\nmetrics_token = \"bench\"\n"+instant(b, func(modeltest.Request) modeltest.Reply {
 				time.Sleep(time.Second)
@@ -60,7 +61,7 @@ func BenchmarkTenThousandUsers(b *testing.B) {
 			times := make([]time.Duration, users)
 			var next atomic.Int64
 			var talking sync.WaitGroup
-			began := time.Now()
+			began, before := time.Now(), databaseCPU()
 			for worker := range inFlight {
 				talking.Go(func() {
 					time.Sleep(time.Duration(worker) * time.Second / inFlight)
@@ -76,6 +77,7 @@ func BenchmarkTenThousandUsers(b *testing.B) {
 			talking.Wait()
 			b.ReportMetric(users/time.Since(began).Seconds(), "turns/s")
 			report(b, times)
+			b.ReportMetric((databaseCPU()-before).Seconds()*1000/users, "PostgreSQL-CPU-ms/turn")
 			var peak, trips float64
 			var used time.Duration
 			for _, g := range gateways {

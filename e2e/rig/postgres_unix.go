@@ -11,11 +11,13 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // A Postgres is a server of the test's own, which it may restart.
 type Postgres struct {
 	URL string
+	dir string
 	run func(program string, args ...string)
 }
 
@@ -36,7 +38,7 @@ func StartPostgres(t testing.TB) *Postgres {
 		attributes.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	port := FreePort(t)
-	p := &Postgres{URL: fmt.Sprintf("postgres://claw@127.0.0.1:%d/postgres?sslmode=disable", port)}
+	p := &Postgres{dir: dir, URL: fmt.Sprintf("postgres://claw@127.0.0.1:%d/postgres?sslmode=disable", port)}
 	p.run = func(program string, args ...string) {
 		cmd := exec.Command(filepath.Join(bin, program), append(args, "-D", "data")...)
 		cmd.Dir, cmd.SysProcAttr = dir, attributes
@@ -48,6 +50,20 @@ func StartPostgres(t testing.TB) *Postgres {
 	p.run("pg_ctl", "start", "-l", "log", "-o", fmt.Sprintf("-p %d -k %s -c listen_addresses=127.0.0.1", port, dir))
 	t.Cleanup(func() { p.run("pg_ctl", "stop", "-m", "immediate") })
 	return p
+}
+
+// CPU is the processor time that the server's present processes have used, on Linux.
+func (p *Postgres) CPU() (total time.Duration) {
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range processes {
+		var used time.Duration
+		if cwd, _ := os.Readlink(process + "/cwd"); cwd == filepath.Join(p.dir, "data") {
+			stat, _ := os.ReadFile(process + "/schedstat") // it may have just ended
+			_, _ = fmt.Sscan(string(stat), &used)
+		}
+		total += used
+	}
+	return total
 }
 
 // Crash ends the server without a clean shutdown, and starts it again.
