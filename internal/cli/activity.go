@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
@@ -88,6 +89,11 @@ func (c activityWatch) Run(e *env) error {
 		return failChat(err)
 	}
 	defer conn.CloseNow() //nolint:errcheck // it may be closed already
+	go func() {           // a proxy ends a connection that stays silent
+		for conn.Ping(e.ctx) == nil {
+			time.Sleep(30 * time.Second)
+		}
+	}()
 	for err = emit(feedEvent{Event: "connected"}); err == nil; {
 		var frame protocol.FeedFrame
 		switch err = wsjson.Read(e.ctx, conn, &frame); {

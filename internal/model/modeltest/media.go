@@ -34,11 +34,6 @@ func Embedder(embed func(modelID, text string) ([]float32, error)) Option {
 	return func(s *Server) { s.embedder = embed }
 }
 
-// Transcriber sets what is heard in a recording. By default it is the recording's own bytes.
-func Transcriber(hear func(audio []byte) string) Option {
-	return func(s *Server) { s.transcriber = hear }
-}
-
 type embeddingsRequest struct {
 	Model string
 	Input []string
@@ -115,7 +110,7 @@ func (s *Server) transcriptions(w http.ResponseWriter, r *http.Request) {
 	}
 	defer file.Close()
 	audio, _ := io.ReadAll(file) // it has been read once already
-	text := s.transcriber(audio)
+	text := string(audio)        // what is heard in a recording is its own bytes
 	usage := chat.Usage{Input: tokens(len(audio)), Output: tokens(len(text))}
 	s.report(usage)
 	writeJSON(w, http.StatusOK, object{"text": text, "usage": object{"type": "tokens", "input_tokens": usage.Input, "output_tokens": usage.Output}})

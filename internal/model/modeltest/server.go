@@ -31,8 +31,7 @@ type Server struct {
 	forget    bool
 	installed []string
 
-	embedder    func(modelID, text string) ([]float32, error)
-	transcriber func(audio []byte) string
+	embedder func(modelID, text string) ([]float32, error)
 
 	mu        sync.Mutex
 	requests  []Request
@@ -54,9 +53,8 @@ func New(t testing.TB, options ...Option) *Server {
 func Start(options ...Option) *Server {
 	s := &Server{
 		script: func(Request) Reply { return Text("ok") }, window: 200_000, key: "stand-in-key",
-		cache:       map[[sha256.Size]byte]time.Time{},
-		embedder:    func(_, text string) ([]float32, error) { return Vector(text), nil },
-		transcriber: func(audio []byte) string { return string(audio) },
+		cache:    map[[sha256.Size]byte]time.Time{},
+		embedder: func(_, text string) ([]float32, error) { return Vector(text), nil },
 	}
 	for _, option := range options {
 		option(s)
