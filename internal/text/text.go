@@ -16,7 +16,7 @@ import (
 func Decode(file []byte) string {
 	// The decoder replaces what it cannot read, so it has no error to report.
 	decoded, _, _ := transform.Bytes(encoding.BOMOverride(encoding.UTF8.NewDecoder()), file)
-	return strings.ReplaceAll(string(decoded), "\r\n", "\n")
+	return strings.ReplaceAll(strings.ReplaceAll(string(decoded), "\r\n", "\n"), "\r", "\n")
 }
 
 // Clean makes s safe to store: valid UTF-8 without NUL, which PostgreSQL refuses.

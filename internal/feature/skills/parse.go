@@ -29,7 +29,7 @@ type manifest struct {
 
 // split parts a SKILL.md into its front matter and its instructions.
 func split(file []byte) (front, body string, err error) {
-	first, rest, _ := strings.Cut(strings.TrimSpace(strings.ReplaceAll(text.Decode(file), "\r", "\n")), "\n")
+	first, rest, _ := strings.Cut(strings.TrimSpace(text.Decode(file)), "\n")
 	if strings.TrimSpace(first) != "---" {
 		return "", "", errors.New("it does not start with front matter (a line of ---)")
 	}
