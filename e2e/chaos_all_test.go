@@ -203,6 +203,7 @@ pace = false
 		}
 	})
 	tr.check()
+	checkIntegrity(t, g)
 	for _, k := range tr.talkers {
 		t.Logf("%s: %d messages", k.name, k.sent)
 	}

@@ -217,6 +217,10 @@ func TestNothingIsLostOrDoneTwiceAcrossRandomKills(t *testing.T) {
 		g.Start()
 	})
 	tr.check()
+	checkIntegrity(t, g)
+}
+
+func checkIntegrity(t *testing.T, g *rig.Gateway) {
 	if g.Postgres == "" {
 		verdict, err := store.One(g.DB().Read(t.Context()), store.Column[string], `PRAGMA integrity_check`)
 		if err != nil || verdict != "ok" {

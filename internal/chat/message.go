@@ -55,6 +55,9 @@ type Message struct {
 	Group string `json:"group,omitempty"`
 	// Literal keeps Text from being read as a command, as for an edited or forwarded message.
 	Literal bool `json:"literal,omitempty"`
+	// AnswerAgain is set by a channel that acknowledges only after an unstored answer has gone,
+	// so that a command which comes again may not have had one.
+	AnswerAgain bool `json:"-"`
 
 	// The rest is for work that Claw starts itself.
 

@@ -105,7 +105,7 @@ func receipt(m chat.Message) string { return m.From.Channel + ":" + m.ID }
 // offers again must not stop what came after it. A Host's client asks again only because it missed the answer.
 func (in *intake) firstSeen(ctx context.Context, call *action.Call) bool {
 	m := call.Message
-	if m.ID == "" || call.User.Rank == chat.Stranger || in.g.link(m.From.Channel).host != nil {
+	if m.ID == "" || m.AnswerAgain || call.User.Rank == chat.Stranger || in.g.link(m.From.Channel).host != nil {
 		return true
 	}
 	in.writes = append(in.writes, func(tx *store.Tx) error { return tx.Exec(noteReceived, receipt(m), store.Now()) })

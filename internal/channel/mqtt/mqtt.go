@@ -107,6 +107,7 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 			return err
 		}
 		if m, ok := c.read(published); ok {
+			m.AnswerAgain = true
 			if err := in.Accept(ctx, m); err != nil {
 				return err // the next connection gets it again
 			}
