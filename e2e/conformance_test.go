@@ -116,11 +116,16 @@ func conformCommands(t *testing.T, s subject, user rig.Talker) {
 		{"verify 1234567", "Pairing failed: Invalid or expired code"},
 		{"pair", "Pairing code: ", " (valid 5 minutes)", "/invite"},
 		{"tool nothing a=b", "[FAIL] nothing: there is no tool"},
+		{"/compact", "Compaction completed!", "Summary source: LLM"},
+		{"/cleartool", "Deleted 0 tool messages."},
 		{"/clear", "Session cleared."},
+		{"/reset", "Session cleared."},
 	}
 	if s.guests {
 		steps = append(steps, []string{"devices", "requires security:devices"}, []string{"tool write path=a.txt content=hi", "[FAIL] write: Access denied"})
 	} else {
+		steps = append(steps, []string{"/skills", " eligible of ", "Eligible:"}, []string{"/llm", "LLM Provider Status", "main: healthy"},
+			[]string{"/embeddings", "Embeddings Status", "Memory files: "}, []string{"/heartbeat", "HEARTBEAT.md"})
 		steps = append(steps, []string{"unpair zzz", "Unpair failed: No device found matching prefix 'zzz'"},
 			[]string{`tool write path=a.txt content="two words"`, "[OK] write: "}, []string{`call read {"path":"a.txt"}`, "result: ", "two words"})
 	}
