@@ -47,11 +47,14 @@ func loadHistory(r store.Reader, conversation string) (h *history, err error) {
 	return h, err
 }
 
+// prefixFor fingerprints all that comes before the entries in a request with this prompt.
+func (h *history) prefixFor(p *prompt) string { return p.fingerprint + strconv.FormatInt(h.mark, 36) }
+
 // view returns the messages of a request with this prompt. Reasoning is signed
 // together with all that came before it, so only that of the newest answers,
 // which saw the same prompt and marks, is kept.
 func (h *history) view(p *prompt) []*model.Message {
-	if prefix := p.fingerprint + strconv.FormatInt(h.mark, 36); prefix != h.prefix {
+	if prefix := h.prefixFor(p); prefix != h.prefix {
 		h.prefix, h.messages = prefix, nil
 		if h.summary != nil {
 			h.messages = append(h.messages, h.summary.forModel(false))
@@ -121,7 +124,7 @@ func (e *Entry) measure() size {
 
 // tokens sizes the next request, starting from the last count that its provider reported, where that still holds.
 func (h *history) tokens(p *prompt, origin string) size {
-	prefix := p.fingerprint + strconv.FormatInt(h.mark, 36)
+	prefix := h.prefixFor(p)
 	var total size
 	for _, e := range slices.Backward(h.entries) {
 		if e.Tokens > 0 && e.Prefix == prefix && e.Origin == origin {

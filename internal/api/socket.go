@@ -19,6 +19,7 @@ import (
 	"github.com/google/uuid"
 
 	"claw/internal/chat"
+	"claw/internal/gateway"
 	"claw/internal/protocol"
 	"claw/internal/store"
 )
@@ -167,7 +168,7 @@ func (k *socket) read() error {
 		var request protocol.Request
 		switch err := json.Unmarshal(data, &request); {
 		case len(data) > maxFrame:
-			k.refuse("", string(chat.Refused), fmt.Sprintf("This message is larger than %d KiB, so it was not taken. Send it as a file.", chat.MaxText>>10))
+			k.refuse("", string(chat.Refused), gateway.ErrTooLarge.Error())
 			if _, err := io.Copy(io.Discard, frame); err != nil {
 				return err
 			}

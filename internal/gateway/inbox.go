@@ -24,6 +24,9 @@ const MaxQueued = 1000
 // ErrQueueFull refuses a message past MaxQueued.
 var ErrQueueFull = chat.Refused.Because(fmt.Sprintf("%d of your messages are still waiting, so this one was not taken. Wait, or send /stop.", MaxQueued))
 
+// ErrTooLarge refuses a message past chat.MaxText.
+var ErrTooLarge = chat.Refused.Because(fmt.Sprintf("This message is larger than %d KiB, so it was not taken. Send it as a file.", chat.MaxText>>10))
+
 // An intake gathers the writes of one Accept, to commit them together.
 type intake struct {
 	g      *Gateway
@@ -53,7 +56,7 @@ func (in *intake) take(ctx context.Context, m chat.Message) error {
 	command := g.Actions.Command(call)
 	switch {
 	case len(m.Text) > chat.MaxText:
-		err = chat.Refused.Because(fmt.Sprintf("This message is larger than %d KiB, so it was not taken. Send it as a file.", chat.MaxText>>10))
+		err = ErrTooLarge
 	case command != nil:
 		err = cmp.Or(command.Check(call), stale(call.Message, command))
 	case strings.TrimSpace(call.Message.Text) == "" && len(m.Files) == 0:
