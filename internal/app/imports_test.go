@@ -30,7 +30,7 @@ func part(pkg string) string {
 
 func TestImportsPointTowardChat(t *testing.T) {
 	// Each of the core may import only those before it.
-	core := []string{"chat", "text", "disk", "config", "store", "access", "workspace", "action", "model", "meter", "gateway", "agent", "api"}
+	core := []string{"chat", "clock", "text", "disk", "config", "store", "access", "workspace", "action", "model", "meter", "gateway", "agent", "api"}
 	pluggable := func(name string) bool { return strings.Contains(name, "/") }
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "claw/internal/...") {
 		packages := strings.Fields(line)

@@ -15,6 +15,7 @@ import (
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/gateway"
 	"claw/internal/store"
 	"claw/internal/text"
@@ -191,7 +192,7 @@ func (r *Runner) Halt(ctx context.Context, userID string, id int64) error {
 
 // Wait returns a task once it has ended.
 func (r *Runner) Wait(ctx context.Context, userID string, id int64) (Task, error) {
-	bell := NewBell()
+	bell := clock.NewBell()
 	defer r.ended.Subscribe(func(ended int64) {
 		if ended == id {
 			bell.Ring()
@@ -203,7 +204,7 @@ func (r *Runner) Wait(ctx context.Context, userID string, id int64) (Task, error
 		if err != nil || !task.Ended.IsZero() {
 			return task, err
 		}
-		if !bell.Sleep(ctx, time.Time{}) {
+		if !bell.SleepUntil(ctx, time.Time{}) {
 			return task, context.Cause(ctx)
 		}
 	}

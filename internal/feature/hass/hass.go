@@ -20,6 +20,7 @@ import (
 
 	"claw/internal/access"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/config"
 	"claw/internal/job"
 	"claw/internal/store"
@@ -68,7 +69,7 @@ type Home struct {
 	jobs     *job.Runner
 	askOwner job.Confirm
 	edits    store.Topic[edit]
-	bell     job.Bell      // wakes the watcher
+	bell     clock.Bell    // wakes the watcher
 	tried    chan struct{} // closed once the first attempt to connect has ended
 
 	mu       sync.Mutex
@@ -103,7 +104,7 @@ func New(jobs *job.Runner, cfg config.Hass, askOwner job.Confirm) *Home {
 	})
 	return &Home{
 		config: cfg, jobs: jobs, askOwner: askOwner, edits: store.NewTopic[edit](jobs.DB, "hass"),
-		bell: job.NewBell(), tried: make(chan struct{}), link: link{since: time.Now()},
+		bell: clock.NewBell(), tried: make(chan struct{}), link: link{since: time.Now()},
 	}
 }
 
@@ -132,7 +133,7 @@ func (h *Home) Run(ctx context.Context) {
 		if time.Since(began) > time.Minute {
 			pause = time.Second / 4
 		}
-		if !job.NewBell().Sleep(ctx, time.Now().Add(pause)) {
+		if !clock.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -155,7 +156,7 @@ func (h *Home) connect(ctx context.Context, ready func()) error {
 		if err == nil {
 			ready()
 		}
-		for pause := job.NewBell(); err == nil && pause.Sleep(ctx, time.Now().Add(pingEvery)); {
+		for err == nil && clock.Sleep(ctx, pingEvery) {
 			err = s.ask(ctx, "ping", nil, nil)
 		}
 		return err

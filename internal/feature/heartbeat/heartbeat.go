@@ -15,6 +15,7 @@ import (
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/config"
 	"claw/internal/gateway"
 	"claw/internal/job"
@@ -69,9 +70,9 @@ func lastPulse(r store.Reader, userID string) (pulse, error) {
 
 // Run beats until ctx ends, on one gateway at a time.
 func (h *Heart) Run(ctx context.Context) {
-	bell := job.NewBell()
+	bell := clock.NewBell()
 	// Channels connect first, and a gateway that is started for one message makes no check.
-	if h.Every.Duration == 0 || !bell.Sleep(ctx, time.Now().Add(min(h.Every.Duration, time.Minute))) {
+	if h.Every.Duration == 0 || !bell.Sleep(ctx, min(h.Every.Duration, time.Minute)) {
 		return
 	}
 	_ = h.jobs.DB.Lead(ctx, label, func(ctx context.Context) error { // which has no error to return

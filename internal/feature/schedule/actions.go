@@ -73,7 +73,7 @@ func (s *Scheduler) create(ctx context.Context, call *action.Call, args toolArgs
 	case next.IsZero() && r.cron != nil:
 		return nil, fmt.Errorf("%q never comes: no month that it names has that day", r.text)
 	case !next.After(now):
-		return nil, fmt.Errorf("%s is in the past; it is now %s", clock(next), clock(now))
+		return nil, fmt.Errorf("%s is in the past; it is now %s", spelled(next), spelled(now))
 	case prompt == "":
 		return nil, errors.New("prompt is required")
 	}
@@ -95,7 +95,7 @@ func (s *Scheduler) create(ctx context.Context, call *action.Call, args toolArgs
 			call.User.ID, store.Time(&next), store.Time(&now), args.Alert, r.text, store.JSON(job.OriginOf(call)), prompt)
 		return err
 	})
-	created := fmt.Sprintf("Created schedule %d. Next run: %s.", id, clock(next))
+	created := fmt.Sprintf("Created schedule %d. Next run: %s.", id, spelled(next))
 	if call.User.Timezone == "" && r.every == 0 {
 		created += " That is the gateway's time zone; /timezone sets your own."
 	}
@@ -190,7 +190,7 @@ func (s schedule) line(zone *time.Location) string {
 		facts = append(facts, s.state)
 	}
 	if s.state != paused && !s.next.IsZero() {
-		facts = append(facts, "next "+clock(s.next.In(zone)))
+		facts = append(facts, "next "+spelled(s.next.In(zone)))
 	}
 	return fmt.Sprintf("%d: %s", s.id, strings.Join(facts, ", "))
 }
@@ -206,5 +206,5 @@ func (s *Scheduler) timezone(ctx context.Context, call *action.Call, args zoneAr
 			return nil, err
 		}
 	}
-	return fmt.Sprintf("Time zone: %s. It is %s.", cmp.Or(user.Timezone, "the gateway's"), clock(time.Now().In(user.Location()))), nil
+	return fmt.Sprintf("Time zone: %s. It is %s.", cmp.Or(user.Timezone, "the gateway's"), spelled(time.Now().In(user.Location()))), nil
 }

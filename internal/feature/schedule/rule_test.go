@@ -53,8 +53,8 @@ func TestFiringsFollowTheUsersWallClock(t *testing.T) {
 			}
 			stored := schedule{when: typed.text}.rule(now)
 			for want := range strings.SplitSeq(c.want, ", ") {
-				if now = stored.first(now); clock(now) != want {
-					t.Fatalf("got %s, want %s", clock(now), want)
+				if now = stored.first(now); spelled(now) != want {
+					t.Fatalf("got %s, want %s", spelled(now), want)
 				}
 			}
 		})
@@ -73,7 +73,7 @@ func TestTimesAreReadAsPeopleAndModelsWriteThem(t *testing.T) {
 		for when := range strings.SplitSeq(spellings, "|") {
 			got := ""
 			if r, err := parseRule(when, now); err == nil {
-				got = clock(r.first(now))
+				got = spelled(r.first(now))
 			}
 			if got != want {
 				t.Errorf("%q: got %q, want %q", when, got, want)

@@ -12,6 +12,7 @@ import (
 
 	"claw/internal/access"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/gateway"
 	"claw/internal/job"
 	"claw/internal/store"
@@ -90,7 +91,7 @@ func New(jobs *job.Runner, confirm job.Confirm) *Scheduler {
 
 // Run fires schedules until ctx ends, on one gateway at a time.
 func (s *Scheduler) Run(ctx context.Context) {
-	bell := job.NewBell()
+	bell := clock.NewBell()
 	defer s.changed.Subscribe(func(struct{}) { bell.Ring() })()
 	defer s.db.OnGap(bell.Ring)()
 	_ = s.db.Lead(ctx, "schedules", func(ctx context.Context) error { // which has no error to return
@@ -165,7 +166,7 @@ func (s *Scheduler) fire(tx *store.Tx, due schedule, now time.Time) error {
 		return err
 	}
 	if now.Sub(due.next) > 5*time.Minute {
-		prompt += "\n\n(This is late: it was due on " + clock(due.next.In(now.Location())) + ".)"
+		prompt += "\n\n(This is late: it was due on " + spelled(due.next.In(now.Location())) + ".)"
 	}
 	id, err := s.jobs.Start(tx, job.Order{
 		UserID: due.userID, Action: label, SourceID: due.id, Firing: fmt.Sprintf("schedule-%d-%d", due.id, due.next.UnixMilli()),
@@ -230,4 +231,4 @@ func (s *Scheduler) Rezone(tx *store.Tx, user chat.User) error {
 	return err
 }
 
-func clock(t time.Time) string { return t.Format("Mon 2006-01-02 15:04 MST") }
+func spelled(t time.Time) string { return t.Format("Mon 2006-01-02 15:04 MST") }

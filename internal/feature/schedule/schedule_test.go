@@ -16,6 +16,7 @@ import (
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/gateway"
 	"claw/internal/job"
 	"claw/internal/job/jobtest"
@@ -73,7 +74,7 @@ func after(t *testing.T, w *jobtest.World, d time.Duration, parts ...string) {
 // slow is an agent that takes its time, and says nothing. It calls done once a run is committed.
 func slow(d time.Duration, done func(*gateway.Turn)) gateway.Handler {
 	return func(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
-		job.NewBell().Sleep(ctx, time.Now().Add(d))
+		clock.Sleep(ctx, d)
 		turn.AtEnd(func(tx *store.Tx) error {
 			tx.OnCommit(func() { done(turn) })
 			return nil
