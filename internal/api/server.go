@@ -2,6 +2,7 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"log/slog"
@@ -39,6 +40,8 @@ type Server struct {
 	Sessions, Console *Hub
 	// Ready says whether the gateway takes messages.
 	Ready atomic.Bool
+	// CodingAgent, if set, names the agent that answers a conversation in place of the model, or returns "".
+	CodingAgent func(ctx context.Context, conversation string) string
 
 	db        *store.DB
 	directory *access.Directory

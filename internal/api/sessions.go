@@ -118,7 +118,8 @@ func excerpt(said string, words []string) string {
 }
 
 func (s sessions) status(w http.ResponseWriter, r *http.Request, caller Caller) error {
-	state, err := s.agent.Status(r.Context(), &action.Call{User: caller.User, Conversation: s.address(caller, Param(r, "id")).String(), Space: caller.ID})
+	conversation := s.address(caller, Param(r, "id")).String()
+	state, err := s.agent.Status(r.Context(), &action.Call{User: caller.User, Conversation: conversation, Space: caller.ID})
 	if err != nil {
 		return err
 	}
@@ -129,6 +130,9 @@ func (s sessions) status(w http.ResponseWriter, r *http.Request, caller Caller) 
 	status := protocol.SessionStatus{Tokens: state.Tokens, Window: state.Window, Spent: account.Spent.Dollars(), Cap: account.Allowance.Dollars()}
 	if p := s.agent.Models.First(caller.Model); p != nil {
 		status.Provider, status.Model = p.Name, p.ID
+	}
+	if s.CodingAgent != nil {
+		status.Agent = s.CodingAgent(r.Context(), conversation)
 	}
 	return Respond(w, status)
 }

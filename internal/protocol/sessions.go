@@ -80,6 +80,7 @@ type Question struct {
 type SessionStatus struct {
 	Provider string  `json:"provider"` // empty while there is no model
 	Model    string  `json:"model"`
+	Agent    string  `json:"agent,omitempty"` // the coding agent that is attached, which answers in place of the model
 	Tokens   int     `json:"tokens"`
 	Window   int     `json:"context_tokens"`
 	Spent    float64 `json:"spent_usd"` // today

@@ -149,9 +149,12 @@ func (m *model) menuLines(limit int) (lines []string) {
 // statusLine drops words, and then shortens the model's name, as the terminal gets narrower.
 func (m *model) statusLine() string {
 	status := m.status
-	if status == (protocol.SessionStatus{}) {
+	switch {
+	case status == protocol.SessionStatus{}:
 		return ""
-	} else if status.Provider == "" {
+	case status.Agent != "":
+		return "  " + m.screen.paint(faint, text.Line(status.Agent, 100)+" is attached · /acp detach leaves it")
+	case status.Provider == "":
 		return m.screen.paint(yellow, "  No model yet: add one with claw web")
 	}
 	name, used := text.Line(status.Model, 100), 100*status.Tokens/max(status.Window, 1)

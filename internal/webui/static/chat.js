@@ -23,7 +23,8 @@ export function chat({ me, signal, sidebar, aside }, id) {
 
   const showStatus = newest(() => get(`/sessions/${id}/status`), (status) => {
     if (signal.aborted) return;
-    noModel.hidden = status.model !== "";
+    noModel.hidden = !!(status.model || status.agent);
+    if (status.agent) return fill(aside, h("span", {}, `${status.agent} is attached`));
     fill(aside, status.model && [
       h("span", { class: "wide" }, status.model),
       h("span", { class: "wide", title: `${status.tokens} of ${status.context_tokens} tokens` }, `${Math.round((100 * status.tokens) / status.context_tokens)}% of context`),
