@@ -236,6 +236,8 @@ func TestMembersFilesKeepToTheirStorage(t *testing.T) {
 	}
 	rig.Contains(t, bob.Ask("tool write path=b content=x"), "[FAIL]", "its 1 MB")
 	rig.Contains(t, bob.Ask("tool edit path=a old=0 new=00"), "[FAIL]", "its 1 MB")
+	rig.Contains(t, bob.Ask("tool memory action=save text=x"), "[FAIL]", "its 1 MB")
+	rig.Contains(t, g.Ask("tool memory action=save text=x"), "[OK]")
 	rig.Contains(t, bob.Ask("tool edit path=a old=0123 new=0"), "[OK]")
 	rig.Contains(t, bob.Ask("tool write path=a content=1234"), "[OK]")
 	rig.Contains(t, bob.Ask("tool write path=b content=x"), "[OK]")

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"maps"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -56,9 +57,15 @@ func (v Variables) List() (list []string) {
 	return list
 }
 
-// WorkspaceLimit is how many bytes a user's tools may fill a workspace with. The owner has no limit.
-func (c *Config) WorkspaceLimit(user chat.User) (bytes int64, limited bool) {
-	return *c.Plan(user.Plan).StorageMB << 20, user.Rank < chat.Owner
+// Unlimited is the owner's WorkspaceLimit.
+const Unlimited int64 = math.MaxInt64
+
+// WorkspaceLimit is how many bytes a workspace may be filled with on a user's behalf.
+func (c *Config) WorkspaceLimit(user chat.User) int64 {
+	if user.Rank == chat.Owner {
+		return Unlimited
+	}
+	return *c.Plan(user.Plan).StorageMB << 20
 }
 
 // Shell configures the sandboxed shell. Its folders are the owner's alone.

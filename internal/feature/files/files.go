@@ -169,19 +169,8 @@ func (t tools) write(_ context.Context, call *action.Call, args writeArgs) (any,
 	return fmt.Sprintf("Wrote %d bytes to %s", len(args.Content), args.Path), t.store(call, args.Path, args.Content)
 }
 
-// store writes a file, unless that makes a workspace grow past its limit.
 func (t tools) store(call *action.Call, path, content string) error {
-	if limit, limited := t.config.WorkspaceLimit(call.User); limited {
-		growth := int64(len(content))
-		if file, old, err := t.spaces.Open(call.Space, path); err == nil {
-			growth -= old.Size()
-			_ = file.Close()
-		}
-		if growth > 0 && t.spaces.Used(call.Space)+growth > limit {
-			return fmt.Errorf("the workspace would hold more than its %d MB; delete some files first", limit>>20)
-		}
-	}
-	return t.spaces.Write(call.Space, path, strings.NewReader(content))
+	return t.spaces.WriteWithin(call.Space, path, content, t.config.WorkspaceLimit(call.User))
 }
 
 type editArgs struct {

@@ -51,7 +51,7 @@ type toolArgs struct {
 func (m *Memory) tool(ctx context.Context, call *action.Call, args toolArgs) (any, error) {
 	switch args.Action {
 	case "save":
-		saved, err := m.Save(ctx, call.Space, args.Text)
+		saved, err := m.saveIn(ctx, call.Space, call.User, args.Text)
 		return fmt.Sprintf("Saved as #%d in %s", saved.ID, saved.Source), err
 	case "forget":
 		id, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(args.ID), "#"), 10, 64)

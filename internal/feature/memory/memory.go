@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"claw/internal/access"
+	"claw/internal/chat"
 	"claw/internal/meter"
 	"claw/internal/model"
 	"claw/internal/store"
@@ -24,13 +25,15 @@ import (
 
 // Options are what a Memory is made of.
 type Options struct {
-	DB     *store.DB
-	Spaces workspace.Spaces
-	// Embedder adds search by meaning. Without one, the rest is not needed either.
-	Embedder  *model.Provider
-	Meter     *meter.Meter
+	DB        *store.DB
+	Spaces    workspace.Spaces
 	Directory *access.Directory
-	Policy    access.Policy // nothing is embedded for those who may not search
+	// Limit is how many bytes a user's notes may fill a workspace up to.
+	Limit func(chat.User) int64
+	// Embedder adds search by meaning. Without one, the rest is not needed either.
+	Embedder *model.Provider
+	Meter    *meter.Meter
+	Policy   access.Policy // nothing is embedded for those who may not search
 }
 
 // A Memory is the memory of all spaces.

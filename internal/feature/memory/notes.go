@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"claw/internal/chat"
 	"claw/internal/store"
 	"claw/internal/text"
 )
@@ -30,32 +31,51 @@ func (m *Memory) Notes(ctx context.Context, space string) (notes []Chunk, err er
 	return notes, err
 }
 
-// Save adds a note as a list item, unless it is there already, and returns its first chunk.
-func (m *Memory) Save(ctx context.Context, space, content string) (saved Chunk, err error) {
-	content = strings.TrimSpace(text.Printable(text.Clean(content)))
-	if content == "" {
-		return saved, errors.New("the note is empty")
-	} else if len(content) > maxNote {
-		return saved, fmt.Errorf("a note holds at most %d KiB; write longer text to a file in memory/", maxNote>>10)
-	}
-	content, _ = cutBullet(content)
-	content = strings.ReplaceAll(strings.TrimSpace(content), "\n", "\n  ")
-	err = m.current(ctx, space, func(*catalog) error {
-		return m.editNotes(ctx, space, notesFile, func(file string) (string, error) {
-			if !slices.ContainsFunc(notesOf(file), func(n note) bool { return n.text == content }) {
-				file = strings.TrimPrefix(strings.TrimSuffix(file, "\n")+"\n- "+content+"\n", "\n")
-			}
-			if len(file) > maxNotesFile {
-				return "", fmt.Errorf("%s is full (%d MiB); move some of it to another file in memory/", notesFile, maxNotesFile>>20)
-			}
-			return file, nil
-		})
-	})
+// Save adds a note to a user's own memory, unless it is there already, and returns its first chunk.
+func (m *Memory) Save(ctx context.Context, userID, content string) (Chunk, error) {
+	user, err := m.Directory.User(ctx, userID)
 	if err != nil {
-		return saved, err
+		return Chunk{}, err
+	}
+	return m.saveIn(ctx, userID, user, content)
+}
+
+// saveIn is Save for any space in which the user speaks.
+func (m *Memory) saveIn(ctx context.Context, space string, user chat.User, typed string) (Chunk, error) {
+	content, err := listItem(typed)
+	if err != nil {
+		return Chunk{}, err
+	}
+	line := "- " + content + "\n"
+	noRoom := m.Spaces.CheckRoom(space, int64(len(line)), m.Limit(user)) // measured before the edit, which holds up other writes
+	add := func(file string) (string, error) {
+		switch {
+		case slices.ContainsFunc(notesOf(file), func(n note) bool { return n.text == content }):
+			return file, nil
+		case len(file)+len(line) >= maxNotesFile:
+			return "", fmt.Errorf("%s is full (%d MiB); move some of it to another file in memory/", notesFile, maxNotesFile>>20)
+		case file != "" && !strings.HasSuffix(file, "\n"):
+			file += "\n"
+		}
+		return file + line, noRoom
+	}
+	if err := m.current(ctx, space, func(*catalog) error { return m.editNotes(ctx, space, notesFile, add) }); err != nil {
+		return Chunk{}, err
 	}
 	return store.One(m.DB.Read(ctx), chunkFields, selectChunks+`WHERE file = (SELECT id FROM memory_files WHERE space = $1 AND path = $2) AND text = $3 LIMIT 1`,
 		space, notesFile, passages(content)[0])
+}
+
+// listItem makes a note the text of one item of a Markdown list.
+func listItem(typed string) (string, error) {
+	content := strings.TrimSpace(text.Printable(text.Clean(typed)))
+	if content == "" {
+		return "", errors.New("the note is empty")
+	} else if len(content) > maxNote {
+		return "", fmt.Errorf("a note holds at most %d KiB; write longer text to a file in memory/", maxNote>>10)
+	}
+	content, _ = cutBullet(content)
+	return strings.ReplaceAll(strings.TrimSpace(content), "\n", "\n  "), nil
 }
 
 // Forget deletes the note that a chunk is of from its file, or keeps its message out of memory for good. It returns the chunk.

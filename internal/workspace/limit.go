@@ -1,0 +1,29 @@
+package workspace
+
+import (
+	"fmt"
+	"strings"
+
+	"claw/internal/config"
+)
+
+// CheckRoom says why a space may not grow by so many bytes. limit is a Config.WorkspaceLimit.
+func (s Spaces) CheckRoom(space string, growth, limit int64) error {
+	if limit == config.Unlimited || growth <= 0 || s.Used(space)+growth <= limit {
+		return nil
+	}
+	return fmt.Errorf("the workspace would hold more than its %d MB; delete some files first", limit>>20)
+}
+
+// WriteWithin is Write, unless that makes the space grow past a limit.
+func (s Spaces) WriteWithin(space, path, content string, limit int64) error {
+	growth := int64(len(content))
+	if file, old, err := s.Open(space, path); err == nil {
+		growth -= old.Size()
+		_ = file.Close()
+	}
+	if err := s.CheckRoom(space, growth, limit); err != nil {
+		return err
+	}
+	return s.Write(space, path, strings.NewReader(content))
+}
