@@ -64,23 +64,29 @@ func ownMounts(cfg *config.Config) (own []mount) {
 }
 
 func (s *Sandbox) plan(rules Rules) plan {
-	p, own := plan{dir: rules.Dir, network: rules.Network || rules.Loose, loose: rules.Loose}, ownMounts(s.config)
-	base := resolve(writable, "/")
-	if !rules.Loose {
-		base = slices.Concat(s.system(), resolve(readable, s.config.Shell.Programs...))
+	p := plan{dir: rules.Dir, network: rules.Network || rules.Loose, loose: rules.Loose}
+	var system, programs []mount
+	if rules.Loose {
+		system = resolve(writable, "/")
+	} else {
+		system, programs = s.system(), resolve(readable, s.config.Shell.Programs...)
 	}
 	if rules.Network && !rules.Loose {
-		base = append(base, resolve(readable, networkPaths()...)...)
+		programs = append(resolve(readable, networkPaths()...), programs...)
 	}
-	p.mounts = slices.Concat(base, resolve(readable, rules.Read...), resolve(writable, rules.Write...), resolve(writable, rules.Dir), resolve(hidden, rules.Hide...))
-	// A part of Claw's folders must be named as such: a program may have replaced a granted folder with a link.
-	p.mounts = slices.DeleteFunc(p.mounts, func(m mount) bool {
-		leadsIn := slices.ContainsFunc(own, func(o mount) bool { return within(o.real, m.real) })
-		return leadsIn && !slices.ContainsFunc(own, func(o mount) bool { return within(o.path, m.path) || within(o.real, m.path) })
-	})
-	p.mounts = append(p.mounts, own...)
+	own := ownMounts(s.config)
+	asked := slices.Concat(programs, resolve(readable, rules.Read...), resolve(writable, rules.Write...), resolve(writable, rules.Dir))
+	check := linkCheck{own: own, asked: asked, workspaces: filepath.Join(s.config.Files(), "workspaces")}
+	granted := slices.DeleteFunc(slices.Clone(asked), check.diverted)
+
+	p.mounts = slices.Concat(system, granted, resolve(hidden, rules.Hide...), own)
 	slices.SortStableFunc(p.mounts, func(a, b mount) int { return len(a.real) - len(b.real) })
 	return p
+}
+
+// hasDir reports whether the folder to start in is among the mounts.
+func (p plan) hasDir() bool {
+	return slices.ContainsFunc(p.mounts, func(m mount) bool { return m.path == filepath.Clean(p.dir) && m.access == writable })
 }
 
 // within reports whether path is dir or lies below it.

@@ -23,6 +23,7 @@ import (
 var ErrNone = errors.New("no sandbox works on this computer")
 
 // Rules say what a program may reach. Claw's own folders are hidden, except for the parts that are named.
+// A path counts for nothing if a link leads it to another part of them, or out of a writable folder.
 type Rules struct {
 	Dir         string // where it starts; writable
 	Read, Write []string
@@ -95,14 +96,19 @@ func (s *Sandbox) Command(rules Rules, argv ...string) (*exec.Cmd, error) {
 		return nil, err
 	}
 	view := s.View(rules)
+	if rules.Dir != "" && !view.plan.hasDir() {
+		return nil, fmt.Errorf("%s is a link to a folder that the sandbox keeps closed, or is gone", rules.Dir)
+	}
 	cmd, err := b.command(view.plan, argv)
 	if err != nil {
 		return nil, err
 	}
 	var own []string
 	if !rules.Loose {
-		own = []string{"PATH=" + strings.Join(view.Path, ":"), "HOME=" + rules.Dir, "TMPDIR=/tmp"}
-		if b.name != "bubblewrap" { // the others have no /tmp, and git stops at a file that it sees and cannot read
+		own = []string{"PATH=" + strings.Join(view.Path, ":"), "HOME=" + rules.Dir}
+		if b.name == "bubblewrap" {
+			own = append(own, "TMPDIR=/tmp")
+		} else { // the others have no /tmp, and git stops at a file that it sees and cannot read
 			own = append(own, "TMPDIR="+rules.Dir, "GIT_CONFIG_NOSYSTEM=1")
 		}
 	}

@@ -247,3 +247,37 @@ func TestTheAccountsHomeFolderIsHiddenBelowUsrToo(t *testing.T) {
 		rig.Lacks(t, s.run(sandbox.Rules{Read: []string{"/usr/share"}}, list), "in: .")
 	}
 }
+
+func TestALinkInAWorkspaceOpensNothingElseOfClaws(t *testing.T) {
+	each(t, func(s site) {
+		for name, target := range map[string]string{"neighbour": "../other", "up": "../..", "all": ".."} {
+			link := s.work + "/" + name
+			rig.Must(s, os.Symlink(target, link))
+			for _, rules := range []sandbox.Rules{{Read: []string{link}}, {Write: []string{link}}, {Loose: true, Read: []string{link}}} {
+				got := s.run(rules, s.readSecrets())
+				rig.Contains(s, got, "canary-mine")
+				rig.Lacks(s, got, "canary-note", "canary-config")
+			}
+			_, err := s.Command(sandbox.Rules{Loose: true, Dir: link}, "true")
+			rig.Contains(s, fmt.Sprint(err), link+" is a link")
+		}
+	})
+}
+
+func TestALinkThatStaysInItsWorkspaceCanBeWorkedIn(t *testing.T) {
+	each(t, func(s site) {
+		rig.Must(s, os.Mkdir(s.work+"/v2", 0o700))
+		rig.Must(s, os.Symlink("v2", s.work+"/current"))
+		s.work += "/current"
+		rig.Contains(s, s.run(sandbox.Rules{Loose: true}, "echo kept > new; cat new"), "kept")
+	})
+}
+
+func TestAGrantInsideAWritableFolderCannotBeTurnedOutwards(t *testing.T) {
+	each(t, func(s site) {
+		rules := sandbox.Rules{Write: []string{s.top + "/site"}, Read: []string{s.top + "/site/assets"}}
+		rig.Must(s, os.MkdirAll(s.top+"/site/assets", 0o700))
+		rig.Contains(s, s.run(rules, "cd "+s.top+"/site && rmdir assets && ln -s ../docs assets && echo linked"), "linked")
+		rig.Lacks(s, s.run(rules, s.readSecrets()), "canary-letter")
+	})
+}

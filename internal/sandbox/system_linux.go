@@ -40,17 +40,17 @@ func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
 	}
 	empty := []string{"/"} // the folders that are made up
 	for i, m := range p.mounts {
-		there := plan{mounts: p.mounts[:i]}.shows(m.real)
+		visible := plan{mounts: p.mounts[:i]}.shows(m.real)
 		switch {
-		case m.access == hidden && there && isFile(m.real):
+		case m.access == hidden && visible && isFile(m.real):
 			args = append(args, "--ro-bind", os.DevNull, m.real)
-		case m.access == hidden && there:
+		case m.access == hidden && visible:
 			args, empty = append(args, "--tmpfs", m.real), append(empty, m.real)
 		case m.access == writable && p.loose:
 			args = append(args, "--dev-bind", m.real, m.real)
 		case m.access == writable:
 			args = append(args, "--bind", m.real, m.real)
-		case m.access == readable && !there:
+		case m.access == readable && !visible:
 			args = append(args, "--ro-bind", m.real, m.real)
 		}
 	}
@@ -58,7 +58,8 @@ func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
 	for _, name := range slices.Sorted(maps.Keys(links)) {
 		args = append(args, "--symlink", links[name], name)
 	}
-	if args = append(args, "--proc", "/proc"); !p.loose {
+	args = append(args, "--proc", "/proc")
+	if !p.loose {
 		args = append(args, "--dev", "/dev")
 		for _, dir := range slices.DeleteFunc(empty, p.shows) { // so that a write there fails, and does not vanish
 			args = append(args, "--remount-ro", dir)
