@@ -16,6 +16,7 @@ type Provider struct {
 	BaseURL         string   `toml:"base_url"`
 	APIKey          string   `toml:"api_key"`
 	APIKeyEnv       string   `toml:"api_key_env"`
+	WorkspaceID     string   `toml:"workspace_id"`
 	ContextTokens   int      `toml:"context_tokens"`
 	MaxOutputTokens int      `toml:"max_output_tokens"`
 	Vision          *bool    `toml:"vision"`

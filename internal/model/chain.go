@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +10,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"claw/internal/clock"
 )
 
 const (
-	retries    = 2                      // of passing faults, once no healthy provider is left
+	retries    = 2                      // of transient faults, once no healthy provider is left
 	firstPause = 250 * time.Millisecond // before the first of them; four times as long before the next
 	maxWait    = 10 * time.Second       // the longest Retry-After to sit out
 )
@@ -87,15 +90,10 @@ func (m *members) lineUp(preferred string) []*Provider {
 // First is the provider that Do would ask first, or nil if there is none.
 func (c *Chain) First(preferred string) *Provider {
 	line := c.load(context.Background()).lineUp(preferred)
-	for _, p := range line {
-		if !p.lastFault().cooling() {
-			return p
-		}
+	if len(line) == 0 {
+		return nil
 	}
-	if p := lastResort(line, nil); p != nil || len(line) == 0 {
-		return p
-	}
-	return line[0]
+	return cmp.Or(next(line, nil), line[0])
 }
 
 // Reset ends every cooldown.
@@ -108,7 +106,7 @@ func (c *Chain) Reset() {
 }
 
 // Do calls attempt with the preferred provider and then along the chain, until
-// one succeeds. Providers in cooldown come last, and a passing fault is retried
+// one succeeds. Providers in cooldown come last, and a transient fault is retried
 // briefly. An Overflow, a BadReasoning and any error that is no *Error end it at once.
 func (c *Chain) Do(ctx context.Context, preferred string, attempt func(*Provider) error) error {
 	line := c.load(ctx).lineUp(preferred)
@@ -117,20 +115,22 @@ func (c *Chain) Do(ctx context.Context, preferred string, attempt func(*Provider
 	}
 	failed := map[*Provider]*Error{}
 	for retried := 0; ; {
-		var p *Provider
-		if i := slices.IndexFunc(line, func(p *Provider) bool { return failed[p] == nil && !p.lastFault().cooling() }); i >= 0 {
-			p = line[i]
-		} else if p = lastResort(line, failed); p == nil || failed[p] != nil && retried == retries {
+		p := next(line, failed)
+		again := failed[p] != nil
+		if p == nil || (again && retried == retries) {
 			return exhausted(line, failed)
 		}
 		wait := time.Until(p.lastFault().held)
-		if failed[p] != nil {
+		if again {
 			pause := firstPause << (2 * retried)
 			wait = max(wait, pause) + rand.N(pause/4)
 			retried++
 		}
-		if err := sleep(ctx, wait); err != nil {
-			return err
+		if wait > 0 {
+			clock.Sleep(ctx, wait)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
 		err := p.try(attempt)
 		e, ok := errors.AsType[*Error](err)
@@ -141,13 +141,23 @@ func (c *Chain) Do(ctx context.Context, preferred string, attempt func(*Provider
 	}
 }
 
-// lastResort picks whom to ask when no healthy provider is left: one not asked
-// yet before one that has just failed, and then the one whose cooldown ends first.
+// next picks whom to ask, or nil: the first healthy provider that has not just failed, else a last resort.
+func next(line []*Provider, failed map[*Provider]*Error) *Provider {
+	for _, p := range line {
+		if failed[p] == nil && !p.lastFault().cooling() {
+			return p
+		}
+	}
+	return lastResort(line, failed)
+}
+
+// lastResort prefers a provider not asked yet to one that has just failed, and then the one whose cooldown ends first.
 func lastResort(line []*Provider, failed map[*Provider]*Error) (best *Provider) {
 	var bestUntil time.Time
 	for _, p := range line {
 		f := p.lastFault()
-		if failed[p] != nil && !failed[p].passing() || time.Until(f.held) > maxWait {
+		hopeless := failed[p] != nil && !failed[p].transient()
+		if hopeless || time.Until(f.held) > maxWait {
 			continue
 		}
 		if failed[p] != nil {
@@ -160,16 +170,6 @@ func lastResort(line []*Provider, failed map[*Provider]*Error) (best *Provider) 
 	return best
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
-}
-
 // failures is why each provider of a chain gave no answer.
 type failures []error
 
@@ -177,14 +177,8 @@ func exhausted(line []*Provider, failed map[*Provider]*Error) error {
 	var all failures
 	for _, p := range line {
 		f := p.lastFault()
-		cause := failed[p]
-		if cause == nil {
-			cause = f.err
-		}
-		if cause == nil { // it has recovered this instant
-			cause = &Error{Class: Overloaded, Message: "was cooling down", Hint: "try again"}
-		}
-		named := *cause
+		justRecovered := &Error{Class: Overloaded, Message: "was cooling down", Hint: "try again"}
+		named := *cmp.Or(failed[p], f.err, justRecovered)
 		named.Provider = p.Name
 		if wait := time.Until(f.held).Round(time.Second); wait > 0 {
 			all = append(all, fmt.Errorf("%w, next try in %s", &named, wait))

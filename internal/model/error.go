@@ -3,6 +3,8 @@ package model
 import (
 	"errors"
 	"time"
+
+	"claw/internal/text"
 )
 
 // A Class sorts failures by what helps against them.
@@ -51,6 +53,16 @@ func (e *Error) Error() string {
 		line += " (" + e.Hint + ")"
 	}
 	return line
+}
+
+// RefusedWith reports whether the server turned a request down for its form, with one of the phrases.
+// Some servers answer that with a 5xx.
+func RefusedWith(err error, phrases ...string) bool {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || !e.Unbilled {
+		return false
+	}
+	return (e.Class == BadRequest || e.Class == Overloaded) && text.Mentions(e.Message, phrases...)
 }
 
 // ClassOf is the class of err, or "" if it holds no *Error.

@@ -36,8 +36,8 @@ func (e *Error) cooldown() time.Duration {
 	return 0 // the fault of one request, which must not cost others their provider
 }
 
-// passing reports whether the same request may well succeed in a moment.
-func (e *Error) passing() bool {
+// transient reports whether the same request may well succeed in a moment.
+func (e *Error) transient() bool {
 	return e.Class == RateLimit || e.Class == Overloaded || e.Class == Unreachable
 }
 
@@ -74,7 +74,8 @@ func (p *Provider) try(attempt func(*Provider) error) error {
 	now := time.Now()
 	f := fault{err: e, until: now.Add(e.cooldown())}
 	if e.Class == Auth || e.Class == Billing {
-		if f.strikes = p.fault.strikes + 1; f.strikes >= maxStrikes {
+		f.strikes = p.fault.strikes + 1
+		if f.strikes >= maxStrikes {
 			f.held = now.Add(strikeHold)
 		}
 	}

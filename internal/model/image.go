@@ -39,7 +39,8 @@ func NewImage(data []byte) (Image, error) {
 		return Image{}, errors.New("the image is damaged, or of a kind that cannot be read")
 	}
 	turn := orientation(data)
-	if (format == "jpeg" || format == "png") && turn == 1 && len(data) <= keepBytes && max(size.Width, size.Height) <= keepSide {
+	small := len(data) <= keepBytes && max(size.Width, size.Height) <= keepSide
+	if small && turn == 1 && (format == "jpeg" || format == "png") {
 		return Image{MIME: "image/" + format, Data: data}, nil
 	}
 	var out bytes.Buffer

@@ -27,6 +27,8 @@ type Transcriber interface {
 const (
 	embedBatch = 32
 	embedBytes = 8000
+	// A model that takes less of a text than this is given up on.
+	leastEmbedBytes = 64
 )
 
 // Embed returns a vector of length 1 for each text, of which it reads the first
@@ -42,7 +44,7 @@ func (p *Provider) Embed(ctx context.Context, texts []string, query bool) ([][]f
 	}
 	e := embedding{provider: p, embedder: embedder, query: query}
 	for batch := range slices.Chunk(texts, embedBatch) {
-		if err := p.try(func(*Provider) error { return p.own(e.add(ctx, batch, embedBytes)) }); err != nil {
+		if err := p.try(func(*Provider) error { return p.attribute(e.add(ctx, batch, embedBytes)) }); err != nil {
 			return nil, e.usage, err
 		}
 	}
@@ -68,7 +70,7 @@ func (e *embedding) add(ctx context.Context, texts []string, limit int) error {
 			return err
 		}
 		return e.add(ctx, texts[len(texts)/2:], limit)
-	case overflow && limit > 64:
+	case overflow && limit > leastEmbedBytes:
 		return e.add(ctx, texts, min(limit, len(texts[0]))/2)
 	case err != nil:
 		return err
@@ -118,9 +120,9 @@ func (p *Provider) Transcribe(ctx context.Context, name string, audio io.Reader)
 		return "", chat.Usage{}, p.cannot("transcription")
 	}
 	words, usage, err := transcriber.Transcribe(ctx, name, audio)
-	return words, usage, p.own(err)
+	return words, usage, p.attribute(err)
 }
 
 func (p *Provider) cannot(what string) error {
-	return p.own(&Error{Class: BadRequest, Unbilled: true, Message: fmt.Sprintf("api = %q offers no %s", p.API, what), Hint: `use a provider with api = "openai"`})
+	return p.attribute(&Error{Class: BadRequest, Unbilled: true, Message: fmt.Sprintf("api = %q offers no %s", p.API, what), Hint: `use a provider with api = "openai"`})
 }

@@ -27,7 +27,10 @@ func (m *Message) Encoded(key any, encode func(*Message) []byte) []byte {
 
 // equal is quick for copies of one message, whose strings share their bytes.
 func (m *Message) equal(o *Message) bool {
-	return m == o || m.Role == o.Role && m.Text == o.Text && bytes.Equal(m.Reasoning, o.Reasoning) &&
+	if m == o {
+		return true
+	}
+	return m.Role == o.Role && m.Text == o.Text && bytes.Equal(m.Reasoning, o.Reasoning) &&
 		slices.Equal(m.Results, o.Results) &&
 		slices.EqualFunc(m.Images, o.Images, func(a, b Image) bool { return bytes.Equal(a.Data, b.Data) }) &&
 		slices.EqualFunc(m.Calls, o.Calls, func(a, b Call) bool {

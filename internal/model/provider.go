@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +17,7 @@ const (
 	DefaultMaxOutput = 8192
 )
 
+// askAgain is the pause between Lookups whose answer is not final.
 const askAgain = 15 * time.Second
 
 // Info is what is known about a model.
@@ -43,10 +43,10 @@ type Provider struct {
 		final bool
 		at    time.Time
 	}
-	window atomic.Int64 // as an Overflow named it
-	blind  atomic.Bool  // the server said that it takes no images
-	// muses says that the last answer began with reasoning which only its end marked, so the next is not streamed.
-	muses atomic.Bool
+	window   atomic.Int64 // as an Overflow named it
+	noImages atomic.Bool  // the server said that it takes none
+	// holdText keeps an answer from being streamed, since the last began with reasoning that only its end marked.
+	holdText atomic.Bool
 
 	mu    sync.Mutex
 	fault fault
@@ -63,7 +63,7 @@ func (p *Provider) Info(ctx context.Context) Info {
 		info.Window = min(info.Window, learnt)
 	}
 	info.MaxOutput = min(cmp.Or(info.MaxOutput, DefaultMaxOutput), max(info.Window/4, 1))
-	info.Vision = info.Vision && !p.blind.Load()
+	info.Vision = info.Vision && !p.noImages.Load()
 	return info
 }
 
@@ -71,7 +71,8 @@ func (p *Provider) lookUp(ctx context.Context) Info {
 	p.known.Lock()
 	defer p.known.Unlock()
 	if p.Lookup != nil && !p.known.final && time.Since(p.known.at) > askAgain {
-		if p.known.Info, p.known.final = p.Lookup(ctx); ctx.Err() == nil {
+		p.known.Info, p.known.final = p.Lookup(ctx)
+		if ctx.Err() == nil {
 			p.known.at = time.Now()
 		}
 	}
@@ -89,63 +90,65 @@ func (p *Provider) Stream(ctx context.Context, req *Request, onText func(string)
 	sent.Messages = Repair(req.Messages, origin, info.Vision)
 	sent.MaxTokens = min(cmp.Or(req.MaxTokens, info.MaxOutput), info.MaxOutput)
 	sent.Window = info.Window
-	held, streamed := p.muses.Load(), 0
+	hold, streamed := p.holdText.Load(), 0
 	stream := func(piece string) {
-		if streamed += len(piece); !held {
+		streamed += len(piece)
+		if !hold {
 			onText(piece)
 		}
 	}
 	resp, err := p.Model.Stream(ctx, &sent, stream)
-	if p.refusedImage(err, sent.Messages) {
+	if err != nil && p.refusedImage(err, sent.Messages) {
 		sent.Messages = Repair(req.Messages, origin, false)
 		resp, err = p.Model.Stream(ctx, &sent, stream)
 	}
 	if err != nil {
-		if held {
+		if hold {
 			resp.Unseen += streamed
 		}
-		return Response{Usage: resp.Usage, Unseen: resp.Unseen}, p.own(err)
+		return resp, p.attribute(err)
 	}
 	m := resp.Message
-	if p.muses.Store(streamed > len(m.Text)); held {
+	p.holdText.Store(streamed > len(m.Text))
+	if hold {
 		onText(m.Text)
 	}
 	m.Role, m.Origin = Assistant, origin
 	if resp.Truncated {
 		m.Calls, m.Reasoning = nil, nil
 	}
-	for i := range m.Calls {
-		call := &m.Calls[i]
-		if call.ID == "" || slices.ContainsFunc(m.Calls[:i], func(c Call) bool { return c.ID == call.ID }) {
+	completeCalls(m.Calls)
+	return resp, nil
+}
+
+// completeCalls gives each call an id of its own, and arguments.
+func completeCalls(calls []Call) {
+	for i := range calls {
+		call := &calls[i]
+		if call.ID == "" || slices.ContainsFunc(calls[:i], func(c Call) bool { return c.ID == call.ID }) {
 			call.ID = "call_" + rand.Text()
 		}
 		if blank(call.Args) {
 			call.Args = "{}"
 		}
 	}
-	return resp, nil
 }
 
 // refusedImage reports whether an image made the server refuse the request, as
 // it would every later one of that conversation.
 func (p *Provider) refusedImage(err error, sent []*Message) bool {
-	e, ok := errors.AsType[*Error](err)
-	if !ok || !e.Unbilled || e.Class != BadRequest && e.Class != Overloaded ||
-		!slices.ContainsFunc(sent, func(m *Message) bool { return len(m.Images) > 0 }) {
+	if !slices.ContainsFunc(sent, func(m *Message) bool { return len(m.Images) > 0 }) {
 		return false
 	}
-	says := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(strings.ToLower(e.Message), w) })
-	}
-	if says("image input", "support image", "multimodal", "multi-modal", "variant `image_url`", "image_url is only supported") {
-		p.blind.Store(true)
+	if RefusedWith(err, "image input", "support image", "multimodal", "multi-modal", "variant `image_url`", "image_url is only supported") {
+		p.noImages.Store(true)
 		return true
 	}
-	return says("image", "vision")
+	return RefusedWith(err, "image", "vision")
 }
 
-// own signs an error with the provider's name, and learns from it.
-func (p *Provider) own(err error) error {
+// attribute signs an error with the provider's name, and learns from it.
+func (p *Provider) attribute(err error) error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		e.Provider = p.Name
 		if e.Class == Overflow && e.Window > 0 {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,9 +100,7 @@ func gather(calls []Call, rest []*Message) *Message {
 		if m.Role != ToolRole {
 			continue
 		}
-		if answer.source == nil {
-			answer.source = m
-		}
+		answer.source = cmp.Or(answer.source, m)
 		answer.Images = append(answer.Images, m.Images...)
 		for _, result := range m.Results {
 			if blank(result.Text) {
@@ -125,7 +124,7 @@ func gather(calls []Call, rest []*Message) *Message {
 
 // claim returns id if it is valid and free, and else one that is.
 func (r *repair) claim(id string) string {
-	for n := len(r.ids); !plain(id, maxID) || r.ids[id]; n++ {
+	for n := len(r.ids); !isIdentifier(id, maxID) || r.ids[id]; n++ {
 		id = "call_r" + strconv.Itoa(n)
 	}
 	r.ids[id] = true
@@ -141,7 +140,8 @@ func (r *repair) limitImages(vision bool) {
 	for i, m := range slices.Backward(r.out) {
 		drop := 0
 		for _, image := range slices.Backward(m.Images) {
-			if count, size = count+1, size+len(image.Data); count > maxImages || size > maxImageBytes {
+			count, size = count+1, size+len(image.Data)
+			if count > maxImages || size > maxImageBytes {
 				drop++
 			}
 		}
@@ -160,16 +160,22 @@ func (r *repair) limitImages(vision bool) {
 
 // tidy drops text that is only white space, and what does not belong to the role.
 func tidy(m *Message) *Message {
-	spaces := m.Text != "" && blank(m.Text)
-	misplaced := len(m.Results) > 0 || m.Role == User && len(m.Calls)+len(m.Reasoning) > 0 || m.Role == Assistant && len(m.Images) > 0
-	if !spaces && !misplaced {
+	onlySpaces := m.Text != "" && blank(m.Text)
+	misplaced := len(m.Results)
+	if m.Role == User {
+		misplaced += len(m.Calls) + len(m.Reasoning)
+	} else {
+		misplaced += len(m.Images)
+	}
+	if !onlySpaces && misplaced == 0 {
 		return m
 	}
 	m = m.Clone().from(m)
-	if spaces {
+	m.Results = nil
+	if onlySpaces {
 		m.Text = ""
 	}
-	if m.Results = nil; m.Role == User {
+	if m.Role == User {
 		m.Calls, m.Reasoning = nil, nil
 	} else {
 		m.Images = nil
@@ -179,20 +185,18 @@ func tidy(m *Message) *Message {
 
 // from marks m as a repaired copy of source.
 func (m *Message) from(source *Message) *Message {
-	if m.source = source.source; m.source == nil {
-		m.source = source
-	}
+	m.source = cmp.Or(source.source, source)
 	return m
 }
 
-func misnamed(c Call) bool { return !plain(c.Name, maxName) || !letter(c.Name[0]) }
+func misnamed(c Call) bool { return !isIdentifier(c.Name, maxName) || !letter(c.Name[0]) }
 
 func blank(s string) bool { return strings.TrimSpace(s) == "" }
 
-func letter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+func letter(c byte) bool { return ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') }
 
-// plain reports whether s is 1 to limit letters, digits, dashes and underscores.
-func plain(s string, limit int) bool {
+// isIdentifier reports whether s is 1 to limit letters, digits, dashes and underscores.
+func isIdentifier(s string, limit int) bool {
 	for _, c := range []byte(s) {
 		if !letter(c) && (c < '0' || c > '9') && c != '_' && c != '-' {
 			return false

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"strings"
 
-	"claw/internal/chat"
 	"claw/internal/model"
 	"claw/internal/model/wire"
 )
@@ -19,58 +18,51 @@ type usage struct {
 	Output     int `json:"output_tokens"`
 }
 
-func (u usage) neutral() chat.Usage {
-	return wire.Usage(u.Input+u.CacheRead+u.CacheWrite, u.CacheRead, u.CacheWrite, u.Output)
-}
-
 type block struct {
 	Type, ID, Name, Text, Thinking, Signature, Data string
 	Input                                           json.RawMessage
 
-	streamed []byte // text, thinking or arguments
+	streamed  []byte // text, thinking or arguments
+	signature []byte
 }
 
-// An answer is a reply as far as it has streamed.
-type answer struct {
-	text    wire.Text
+type delta struct {
+	Text, Thinking, Signature string
+	JSON                      string `json:"partial_json"`
+	Stop                      string `json:"stop_reason"`
+}
+
+type reader struct {
+	wire.Answer
 	blocks  []*block
 	byIndex map[int]*block
-	unseen  int
+	calls   int
 	stop    string
 	usage   usage
 }
 
-func (a *answer) read(data []byte) error {
+func (r *reader) Read(data []byte) error {
 	var event struct {
 		Type    string
 		Index   int
 		Message struct{ Usage *usage }
 		Usage   *usage
 		Block   *block `json:"content_block"`
-		Delta   struct {
-			Text, Thinking, Signature string
-			JSON                      string `json:"partial_json"`
-			Stop                      string `json:"stop_reason"`
-		}
+		Delta   delta
 	}
-	event.Usage, event.Message.Usage = &a.usage, &a.usage
+	u := &r.usage
+	event.Usage, event.Message.Usage = u, u
 	if err := json.Unmarshal(data, &event); err != nil {
 		return err
 	}
+	r.Usage = wire.Usage(u.Input+u.CacheRead+u.CacheWrite, u.CacheRead, u.CacheWrite, u.Output)
 	switch event.Type {
 	case "content_block_start":
-		return a.open(event.Index, event.Block)
+		return r.open(event.Index, event.Block)
 	case "content_block_delta":
-		b, d := a.byIndex[event.Index], event.Delta
-		if b == nil {
-			return errors.New("a delta came before its block")
-		}
-		b.streamed = append(b.streamed, cmp.Or(d.Text, d.Thinking, d.JSON)...)
-		b.Signature += d.Signature
-		a.unseen += len(d.Thinking) + len(d.JSON)
-		return a.text.Add(d.Text)
+		return r.extend(r.byIndex[event.Index], event.Delta)
 	case "message_delta":
-		a.stop = cmp.Or(event.Delta.Stop, a.stop)
+		r.stop = cmp.Or(event.Delta.Stop, r.stop)
 	case "message_stop":
 		return wire.ErrDone
 	case "error":
@@ -79,42 +71,57 @@ func (a *answer) read(data []byte) error {
 	return nil
 }
 
-func (a *answer) open(index int, b *block) error {
+func (r *reader) open(index int, b *block) error {
 	if b == nil {
 		return errors.New("a block began with no content")
 	}
-	if len(a.blocks) == 2*wire.MaxCalls {
+	if b.Type == "tool_use" {
+		r.calls++
+	}
+	if len(r.blocks) == wire.MaxParts || r.calls > wire.MaxCalls {
 		return wire.TooLong()
 	}
-	b.streamed = []byte(cmp.Or(b.Text, b.Thinking))
-	a.blocks, a.byIndex[index] = append(a.blocks, b), b
-	return a.text.Add(b.Text)
+	r.blocks, r.byIndex[index] = append(r.blocks, b), b
+	return r.extend(b, delta{Text: b.Text, Thinking: b.Thinking, Signature: b.Signature})
 }
 
-func (a *answer) response() (model.Response, error) {
-	m := &model.Message{Text: a.text.Finish()}
-	resp := model.Response{Message: m, Usage: a.usage.neutral(), Truncated: a.stop == "max_tokens" || a.stop == "model_context_window_exceeded"}
-	if a.stop == "refusal" || a.stop == "schema_enforcement_failed" {
-		return resp, wire.Declined(a.stop)
+func (r *reader) extend(b *block, d delta) error {
+	if b == nil {
+		return errors.New("a delta came before its block")
 	}
-	var parts []wire.Part
+	b.streamed = append(b.streamed, cmp.Or(d.Text, d.Thinking, d.JSON)...)
+	b.signature = append(b.signature, d.Signature...)
+	r.Unseen += len(d.Thinking) + len(d.JSON)
+	return r.Text.Add(d.Text)
+}
+
+func (r *reader) Finish() error {
+	switch r.stop {
+	case "refusal", "schema_enforcement_failed":
+		return wire.Declined(r.stop)
+	case "max_tokens", "model_context_window_exceeded":
+		r.Truncated = true
+	}
 	signed := false
-	for _, b := range a.blocks {
+	for _, b := range r.blocks {
 		streamed := string(b.streamed)
-		switch {
-		case b.Type == "text" && strings.TrimSpace(streamed) != "":
-			parts = append(parts, wire.Part{Fields: textBlock(streamed)})
-		case b.Type == "tool_use":
-			m.Calls = append(m.Calls, model.Call{ID: b.ID, Name: b.Name, Args: cmp.Or(streamed, string(b.Input))})
-			parts = append(parts, wire.Part{Call: true})
-		case b.Type == "thinking":
-			signed, parts = true, append(parts, wire.Part{Fields: object{"type": b.Type, "thinking": streamed, "signature": b.Signature}})
-		case b.Type == "redacted_thinking":
-			signed, parts = true, append(parts, wire.Part{Fields: object{"type": b.Type, "data": b.Data}})
+		switch b.Type {
+		case "text":
+			if strings.TrimSpace(streamed) != "" { // the API takes no blank block back
+				r.AddPart(wire.TextBlock(streamed))
+			}
+		case "tool_use":
+			r.AddCall(model.Call{ID: b.ID, Name: b.Name, Args: cmp.Or(streamed, string(b.Input))}, nil)
+		case "thinking":
+			signed = true
+			r.AddPart(object{"type": b.Type, "thinking": streamed, "signature": string(b.signature)})
+		case "redacted_thinking":
+			signed = true
+			r.AddPart(object{"type": b.Type, "data": b.Data})
 		}
 	}
 	if signed {
-		m.Reasoning = wire.JSON(parts)
+		r.Reasoning = wire.JSON(r.Parts)
 	}
-	return resp, nil
+	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"claw/internal/chat"
 	"claw/internal/model"
 	"claw/internal/model/wire"
 )
@@ -20,18 +19,14 @@ type part struct {
 	}
 }
 
-// An answer is a reply as far as it has streamed.
-type answer struct {
-	text   wire.Text
-	run    strings.Builder // unsigned text since the last of parts
-	parts  []wire.Part
-	calls  []model.Call
-	signed bool
-	finish string
-	usage  chat.Usage
+type reader struct {
+	wire.Answer
+	unsigned strings.Builder // text since the last of Parts
+	signed   bool
+	finish   string
 }
 
-func (a *answer) read(data []byte) error {
+func (r *reader) Read(data []byte) error {
 	var event struct {
 		Candidates []struct {
 			Content      struct{ Parts []part }
@@ -48,68 +43,68 @@ func (a *answer) read(data []byte) error {
 		return wire.Failure(data)
 	}
 	if u := event.UsageMetadata; u.PromptTokenCount > 0 {
-		a.usage = wire.Usage(u.PromptTokenCount, u.CachedContentTokenCount, 0, u.CandidatesTokenCount+u.ThoughtsTokenCount)
+		r.Usage = wire.Usage(u.PromptTokenCount, u.CachedContentTokenCount, 0, u.CandidatesTokenCount+u.ThoughtsTokenCount)
 	}
-	a.finish = cmp.Or(event.PromptFeedback.BlockReason, a.finish)
+	r.finish = cmp.Or(event.PromptFeedback.BlockReason, r.finish)
 	for _, candidate := range event.Candidates {
-		a.finish = cmp.Or(candidate.FinishReason, a.finish)
+		r.finish = cmp.Or(candidate.FinishReason, r.finish)
 		for _, p := range candidate.Content.Parts {
-			if err := a.add(p); err != nil {
+			if err := r.add(p); err != nil {
 				return err
 			}
 		}
 	}
+	r.Complete = r.finish != "" // no event marks the end, and the usage may trail this one
 	return nil
 }
 
-func (a *answer) add(p part) error {
+func (r *reader) add(p part) error {
 	fields := object{}
 	if p.ThoughtSignature != "" {
-		a.signed, fields["thoughtSignature"] = true, p.ThoughtSignature
+		r.signed, fields["thoughtSignature"] = true, p.ThoughtSignature
 	}
 	switch call := p.FunctionCall; {
 	case call != nil:
-		a.endRun()
-		a.calls = append(a.calls, model.Call{ID: call.ID, Name: call.Name, Args: string(call.Args)})
-		a.parts = append(a.parts, wire.Part{Call: true, Fields: fields})
+		r.addUnsigned()
+		r.AddCall(model.Call{ID: call.ID, Name: call.Name, Args: string(call.Args)}, fields)
+		r.Unseen += len(call.Args)
 	case p.ThoughtSignature != "": // never merged with its neighbours
-		a.endRun()
-		if fields["text"] = p.Text; p.Thought {
+		r.addUnsigned()
+		fields["text"] = p.Text
+		if p.Thought {
 			fields["thought"] = true
 		}
-		a.parts = append(a.parts, wire.Part{Fields: fields})
+		r.AddPart(fields)
 	case !p.Thought:
-		a.run.WriteString(p.Text)
-	}
-	if len(a.parts) > 2*wire.MaxCalls {
-		return wire.TooLong()
+		r.unsigned.WriteString(p.Text)
 	}
 	if p.Thought {
+		r.Unseen += len(p.Text)
 		return nil
 	}
-	return a.text.Add(p.Text)
+	return r.Text.Add(p.Text)
 }
 
-func (a *answer) endRun() {
-	if a.run.Len() > 0 {
-		a.parts = append(a.parts, wire.Part{Fields: textPart(a.run.String())})
-		a.run.Reset()
+func (r *reader) addUnsigned() {
+	if r.unsigned.Len() > 0 {
+		r.AddPart(textPart(r.unsigned.String()))
+		r.unsigned.Reset()
 	}
 }
 
-func (a *answer) response() (model.Response, error) {
-	resp := model.Response{Message: &model.Message{Text: a.text.Finish(), Calls: a.calls}, Usage: a.usage}
-	switch a.finish {
+func (r *reader) Finish() error {
+	switch r.finish {
 	case "STOP", "FUNCTION_CALL": // the second from compatible servers
 	case "MAX_TOKENS", "CONTINUATION":
-		resp.Truncated = true
-	case "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER": // another try usually works
-		return resp, &model.Error{Class: model.Overloaded, Message: "the answer ended in " + a.finish}
+		r.Truncated = true
+	case "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER": // another try usually works
+		return &model.Error{Class: model.Overloaded, Message: "the answer ended in " + r.finish}
 	default:
-		return resp, wire.Declined(a.finish)
+		return wire.Declined(r.finish)
 	}
-	if a.endRun(); a.signed {
-		resp.Message.Reasoning = wire.JSON(a.parts)
+	if r.signed {
+		r.addUnsigned()
+		r.Reasoning = wire.JSON(r.Parts)
 	}
-	return resp, nil
+	return nil
 }

@@ -34,12 +34,7 @@ func New(endpoint *wire.Endpoint) *Model {
 // Stream implements model.Model.
 func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(string)) (model.Response, error) {
 	body := m.encoder.Body(req, object{"generationConfig": object{"maxOutputTokens": req.MaxTokens}})
-	a := answer{text: wire.Text{OnText: onText}}
-	// No event marks the end, and the usage may trail the finish reason.
-	if err := m.endpoint.Stream(ctx, "/v1beta/"+m.name+":streamGenerateContent?alt=sse", body, a.read, func() bool { return a.finish != "" }); err != nil {
-		return model.Response{Usage: a.usage}, err
-	}
-	return a.response()
+	return m.endpoint.Stream(ctx, "/v1beta/"+m.name+":streamGenerateContent?alt=sse", body, new(reader), onText)
 }
 
 // Describe asks the server for the model's limits.
@@ -55,10 +50,9 @@ func (m *Model) Embed(ctx context.Context, texts []string, query bool) ([][]floa
 	if query {
 		task = "RETRIEVAL_QUERY"
 	}
-	requests := make([]object, len(texts))
-	for i, text := range texts {
-		requests[i] = object{"model": m.name, "taskType": task, "content": object{"parts": []object{textPart(text)}}}
-	}
+	requests := wire.Each(texts, func(text string) object {
+		return object{"model": m.name, "taskType": task, "content": object{"parts": []object{textPart(text)}}}
+	})
 	var answer struct{ Embeddings []struct{ Values []float32 } }
 	err := m.endpoint.Call(ctx, "/v1beta/"+m.name+":batchEmbedContents", object{"requests": requests}, &answer)
 	var vectors [][]float32
@@ -74,45 +68,39 @@ func head(system string, tools []model.Tool) (fields, _ object) {
 		fields["systemInstruction"] = object{"parts": []object{textPart(system)}}
 	}
 	if len(tools) > 0 {
-		declared := make([]object, len(tools))
-		for i, tool := range tools {
-			declared[i] = object{"name": tool.Name, "description": tool.Description, "parametersJsonSchema": wire.Schema(tool)}
-		}
-		fields["tools"] = []object{{"functionDeclarations": declared}}
+		fields["tools"] = []object{{"functionDeclarations": wire.Declare(tools, "parametersJsonSchema")}}
 	}
 	return fields, nil
 }
 
-func items(m *model.Message) (items []any) {
+func items(m *model.Message) (items []object) {
 	if m.Role == model.Assistant {
 		parts := wire.Replay(m, textPart, callPart)
-		if i := slices.IndexFunc(parts, func(part any) bool { return part.(object)["functionCall"] != nil }); i >= 0 {
-			if first := parts[i].(object); first["thoughtSignature"] == nil {
-				first["thoughtSignature"] = wire.NoSignature
-			}
+		firstCall := slices.IndexFunc(parts, func(part object) bool { return part["functionCall"] != nil })
+		if firstCall >= 0 && parts[firstCall]["thoughtSignature"] == nil {
+			parts[firstCall]["thoughtSignature"] = wire.NoSignature
 		}
-		return []any{object{"role": "model", "parts": parts}}
+		return []object{{"role": "model", "parts": parts}}
 	}
-	var results, parts []object
-	for _, result := range m.Results {
-		outcome := object{"output": result.Text}
-		if result.Failed {
-			outcome = object{"error": result.Text}
-		}
-		results = append(results, object{"functionResponse": object{"id": result.CallID, "name": result.Name, "response": outcome}})
-	}
-	for _, image := range m.Images {
-		parts = append(parts, object{"inlineData": object{"mimeType": image.MIME, "data": image.Data}})
-	}
-	if m.Text != "" {
-		parts = append(parts, textPart(m.Text))
-	}
-	for _, turn := range [][]object{results, parts} { // a turn of results holds nothing else
-		if turn != nil {
-			items = append(items, object{"role": "user", "parts": turn})
+	// A turn of results holds nothing else.
+	for _, parts := range [][]object{wire.Each(m.Results, resultPart), wire.Content(m, imagePart, textPart)} {
+		if parts != nil {
+			items = append(items, object{"role": "user", "parts": parts})
 		}
 	}
 	return items
+}
+
+func resultPart(result model.Result) object {
+	outcome := object{"output": result.Text}
+	if result.Failed {
+		outcome = object{"error": result.Text}
+	}
+	return object{"functionResponse": object{"id": result.CallID, "name": result.Name, "response": outcome}}
+}
+
+func imagePart(image model.Image) object {
+	return object{"inlineData": object{"mimeType": image.MIME, "data": image.Data}}
 }
 
 func textPart(text string) object { return object{"text": text} }

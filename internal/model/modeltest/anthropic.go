@@ -112,6 +112,9 @@ func (a anthropic) decode(x *exchange) error {
 	if x.http.Header.Get("Anthropic-Version") == "" {
 		return refuse("anthropic-version: header is required")
 	}
+	if x.http.Header.Get("Anthropic-Workspace-Id") != x.server.workspace {
+		return refuse("anthropic-workspace-id is required when authenticating with an identity-linked API key; send the id of the workspace this request acts in.")
+	}
 	x.Model, x.MaxTokens = body.Model, body.MaxTokens
 	for _, tool := range body.Tools {
 		x.Tools = append(x.Tools, tool.Name)

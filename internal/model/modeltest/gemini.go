@@ -139,7 +139,12 @@ func (g gemini) answer(x *exchange) {
 		}
 		send(part)
 	}
-	if x.broke(func() { x.send(g.failure(http.StatusServiceUnavailable, "The model is overloaded.")) }) {
+	overload := func() { // Gemini writes it over several lines, and not as an event
+		report := json.NewEncoder(x.w)
+		report.SetIndent("", "  ")
+		_ = report.Encode(g.failure(http.StatusServiceUnavailable, "The model is overloaded.")) // the client may have gone
+	}
+	if x.broke(overload) {
 		return
 	}
 	candidate := object{"finishReason": "STOP", "content": object{"role": "model", "parts": []object{{"text": ""}}}}

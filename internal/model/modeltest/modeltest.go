@@ -138,5 +138,8 @@ func Window(tokens int) Option { return func(s *Server) { s.window = tokens } }
 // Key sets the only API key that is accepted. It is "stand-in-key" by default.
 func Key(key string) Option { return func(s *Server) { s.key = key } }
 
+// Workspace makes the key one that Anthropic takes only with the id of a workspace.
+func Workspace(id string) Option { return func(s *Server) { s.workspace = id } }
+
 // Forget keeps requests out of Server.Requests, for a long run.
 func Forget() Option { return func(s *Server) { s.forget = true } }

@@ -49,6 +49,9 @@ func (r responses) decode(x *exchange) error {
 	if body.Store == nil || *body.Store || len(body.CacheKey) > 64 {
 		return refuse("store must be false, and prompt_cache_key at most 64 characters")
 	}
+	if body.MaxTokens < 16 {
+		return refuse("Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16, but got %d instead.", body.MaxTokens)
+	}
 	x.Model, x.System, x.MaxTokens = body.Model, body.Instructions, body.MaxTokens
 	for _, tool := range body.Tools {
 		x.Tools = append(x.Tools, tool.Name)

@@ -28,6 +28,7 @@ type Server struct {
 	script    func(Request) Reply
 	window    int
 	key       string
+	workspace string
 	forget    bool
 	installed []string
 
@@ -156,11 +157,10 @@ func (s *Server) serve(name string, a api) http.HandlerFunc {
 		if !s.admit(w, r, a) {
 			return
 		}
-		if err := a.decode(x); err != nil {
-			s.reject(w, name, a, err)
-			return
+		if err = a.decode(x); err == nil {
+			err = x.check(a)
 		}
-		if err := x.check(a); err != nil {
+		if err != nil {
 			s.reject(w, name, a, err)
 			return
 		}

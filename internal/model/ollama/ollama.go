@@ -5,9 +5,6 @@ package ollama
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"strings"
 	"sync/atomic"
 
 	"claw/internal/chat"
@@ -40,20 +37,12 @@ func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(stri
 		sent.Tools = nil
 	}
 	body := m.encoder.Body(&sent, object{"options": object{"num_ctx": req.Window, "num_predict": req.MaxTokens}})
-	a := answer{text: wire.Text{OnText: onText}}
-	err := m.endpoint.Stream(ctx, "/api/chat", body, a.read, nil)
-	if e, ok := errors.AsType[*model.Error](err); ok && e.Unbilled && len(sent.Tools) > 0 && strings.Contains(e.Message, "does not support tools") {
+	resp, err := m.endpoint.Stream(ctx, "/api/chat", body, new(reader), onText)
+	if len(sent.Tools) > 0 && model.RefusedWith(err, "does not support tools") {
 		m.noTools.Store(true)
 		return m.Stream(ctx, req, onText)
 	}
-	if err != nil {
-		return model.Response{}, err
-	}
-	message := &model.Message{Text: a.text.Finish(), Calls: a.calls}
-	if len(a.calls) > 0 && len(a.thinking) > 0 { // chat templates show no other thinking
-		message.Reasoning = wire.JSON(string(a.thinking))
-	}
-	return model.Response{Message: message, Usage: a.usage, Truncated: a.truncated}, nil
+	return resp, err
 }
 
 // Embed implements model.Embedder.
@@ -77,77 +66,38 @@ func (m *Model) head(system string, tools []model.Tool) (fields, first object) {
 	return fields, first
 }
 
-func items(m *model.Message) (items []any) {
-	message := object{"role": "user", "content": m.Text}
-	for _, result := range m.Results {
-		items = append(items, object{"role": "tool", "content": wire.ResultText(result), "tool_name": result.Name, "tool_call_id": result.CallID})
+func items(m *model.Message) []object {
+	if m.Role == model.Assistant {
+		return []object{assistantMessage(m)}
 	}
+	items := wire.Each(m.Results, resultMessage)
 	if m.Role == model.ToolRole && len(m.Images) == 0 {
 		return items
 	}
-	if m.Role == model.Assistant {
-		message["role"] = "assistant"
-	}
-	var thinking string
-	if json.Unmarshal(m.Reasoning, &thinking) == nil {
-		message["thinking"] = thinking
-	}
-	var calls []object
-	for _, call := range m.Calls {
-		calls = append(calls, object{"id": call.ID, "function": object{"name": call.Name, "arguments": wire.Args(call)}})
-		message["tool_calls"] = calls
-	}
+	message := object{"role": "user", "content": m.Text}
 	var images [][]byte
 	for _, image := range m.Images {
 		images = append(images, image.Data)
+	}
+	if images != nil {
 		message["images"] = images
 	}
 	return append(items, message)
 }
 
-// An answer is a reply as far as it has streamed.
-type answer struct {
-	text      wire.Text
-	thinking  []byte
-	calls     []model.Call
-	truncated bool
-	usage     chat.Usage
+func assistantMessage(m *model.Message) object {
+	message := object{"role": "assistant", "content": m.Text}
+	if len(m.Reasoning) > 0 {
+		message["thinking"] = m.Reasoning
+	}
+	if len(m.Calls) > 0 {
+		message["tool_calls"] = wire.Each(m.Calls, func(call model.Call) object {
+			return object{"id": call.ID, "function": object{"name": call.Name, "arguments": wire.Args(call)}}
+		})
+	}
+	return message
 }
 
-func (a *answer) read(data []byte) error {
-	var line struct {
-		Message struct {
-			Content, Thinking string
-			Calls             []struct {
-				ID       string
-				Function struct {
-					Name      string
-					Arguments json.RawMessage
-				}
-			} `json:"tool_calls"`
-		}
-		Done   bool
-		Reason string `json:"done_reason"`
-		Prompt int    `json:"prompt_eval_count"`
-		Output int    `json:"eval_count"`
-		Error  json.RawMessage
-	}
-	if err := json.Unmarshal(data, &line); err != nil {
-		return err
-	}
-	if wire.Present(line.Error) {
-		return wire.Failure(data)
-	}
-	a.thinking = append(a.thinking, line.Message.Thinking...)
-	for _, call := range line.Message.Calls {
-		a.calls = append(a.calls, model.Call{ID: call.ID, Name: call.Function.Name, Args: string(call.Function.Arguments)})
-	}
-	if len(a.calls) > wire.MaxCalls {
-		return wire.TooLong()
-	}
-	if err := a.text.Add(line.Message.Content); err != nil || !line.Done {
-		return err
-	}
-	a.truncated, a.usage = line.Reason == "length", wire.Usage(line.Prompt, 0, 0, line.Output)
-	return wire.ErrDone
+func resultMessage(result model.Result) object {
+	return object{"role": "tool", "content": wire.ResultText(result), "tool_name": result.Name, "tool_call_id": result.CallID}
 }

@@ -1,11 +1,11 @@
 package openai
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
 
-	"claw/internal/chat"
 	"claw/internal/model"
 	"claw/internal/model/wire"
 )
@@ -52,7 +52,14 @@ type callDelta struct {
 		Name      string          `json:"name"`
 		Arguments json.RawMessage `json:"arguments"` // a piece in a string, or the whole object
 	} `json:"function"`
-	Extra json.RawMessage `json:"extra_content"`
+	Extra any `json:"extra_content"`
+}
+
+func (d callDelta) arguments() (piece string) {
+	if json.Unmarshal(d.Function.Arguments, &piece) != nil {
+		return string(d.Function.Arguments)
+	}
+	return piece
 }
 
 type usage struct {
@@ -65,16 +72,13 @@ type usage struct {
 	} `json:"prompt_tokens_details"`
 }
 
-// An answer is a reply as far as it has streamed.
-type answer struct {
-	text         wire.Text
-	calls        []partialCall
+type reader struct {
+	wire.Answer
+	partial      []partialCall
 	reasoningKey string
 	reasoning    []byte
 	details      []detail
-	unseen       int
 	finish       string
-	usage        chat.Usage
 }
 
 type partialCall struct {
@@ -83,7 +87,11 @@ type partialCall struct {
 	args  []byte
 }
 
-func (a *answer) read(event []byte) error {
+func (c *partialCall) isWhole() bool {
+	return bytes.HasSuffix(bytes.TrimSpace(c.args), []byte("}")) && json.Valid(c.args)
+}
+
+func (r *reader) Read(event []byte) error {
 	if string(event) == "[DONE]" {
 		return wire.ErrDone
 	}
@@ -91,7 +99,7 @@ func (a *answer) read(event []byte) error {
 	if err := json.Unmarshal(event, &c); err != nil {
 		return err
 	}
-	a.count(c.Usage)
+	r.count(c.Usage)
 	if wire.Present(c.Error) {
 		return wire.Failure(event)
 	}
@@ -99,38 +107,40 @@ func (a *answer) read(event []byte) error {
 		return nil
 	}
 	choice := &c.Choices[0]
-	a.count(choice.Usage)
-	a.finish = cmp.Or(choice.Finish, a.finish)
-	a.reason(&choice.Delta)
+	r.count(choice.Usage)
+	r.finish = cmp.Or(choice.Finish, r.finish)
+	r.Complete = r.finish != "" // not every server sends [DONE]
+	r.reason(&choice.Delta)
 	for _, call := range choice.Delta.Calls {
-		if err := a.extend(call); err != nil {
+		if err := r.extend(call); err != nil {
 			return err
 		}
 	}
-	return a.text.Add(choice.Delta.Content.text + choice.Delta.Refusal)
+	return r.Text.Add(choice.Delta.Content.text + choice.Delta.Refusal)
 }
 
-func (a *answer) count(u *usage) {
+func (r *reader) count(u *usage) {
 	if u != nil {
 		// Some servers leave reasoning out of the completion, but not out of the total.
-		a.usage = wire.Usage(u.Prompt, u.Details.Cached, u.Details.Written, max(u.Completion, u.Total-u.Prompt))
+		r.Usage = wire.Usage(u.Prompt, u.Details.Cached, u.Details.Written, max(u.Completion, u.Total-u.Prompt))
 	}
 }
 
-func (a *answer) reason(d *delta) {
+func (r *reader) reason(d *delta) {
 	for _, piece := range d.ReasoningDetails {
-		a.addDetail(piece)
+		r.addDetail(piece)
 	}
 	switch {
 	case d.ReasoningContent != "":
-		a.reasoningKey = "reasoning_content"
+		r.reasoningKey = "reasoning_content"
 	case d.Reasoning != "":
-		a.reasoningKey = "reasoning"
+		r.reasoningKey = "reasoning"
 	case d.ReasoningText != "":
-		a.reasoningKey = "reasoning_text"
+		r.reasoningKey = "reasoning_text"
 	}
 	piece := cmp.Or(d.ReasoningContent, d.Reasoning, d.ReasoningText)
-	a.reasoning, a.unseen = append(a.reasoning, piece...), a.unseen+len(piece)
+	r.reasoning = append(r.reasoning, piece...)
+	r.Unseen += len(piece)
 }
 
 // A detail is one block of OpenRouter's reasoning. Its signature covers its whole text, which streams in pieces.
@@ -139,12 +149,17 @@ type detail struct {
 	text   []byte
 }
 
-func (a *answer) addDetail(piece object) {
+// takes reports whether a piece continues the block.
+func (d detail) takes(piece object) bool {
 	const streamed = "reasoning.text"
-	if n := len(a.details); n == 0 || piece["type"] != streamed || a.details[n-1].fields["type"] != streamed || a.details[n-1].fields["signature"] != nil {
-		a.details = append(a.details, detail{fields: object{}})
+	return piece["type"] == streamed && d.fields["type"] == streamed && d.fields["signature"] == nil
+}
+
+func (r *reader) addDetail(piece object) {
+	if len(r.details) == 0 || !r.details[len(r.details)-1].takes(piece) {
+		r.details = append(r.details, detail{fields: object{}})
 	}
-	last := &a.details[len(a.details)-1]
+	last := &r.details[len(r.details)-1]
 	for name, value := range piece {
 		if text, ok := value.(string); ok && name == "text" {
 			last.text = append(last.text, text...)
@@ -154,68 +169,70 @@ func (a *answer) addDetail(piece object) {
 	}
 }
 
-func (d detail) MarshalJSON() ([]byte, error) {
+func (d detail) whole() object {
 	if len(d.text) > 0 {
 		d.fields["text"] = string(d.text)
 	}
-	return json.Marshal(d.fields)
+	return d.fields
 }
 
 // extend adds a piece to the call that it belongs to.
-func (a *answer) extend(d callDelta) error {
-	call := a.find(d)
+func (r *reader) extend(d callDelta) error {
+	call := r.find(d)
 	if call == nil {
-		if len(a.calls) == wire.MaxCalls {
+		if len(r.partial) == wire.MaxCalls {
 			return wire.TooLong()
 		}
-		a.calls = append(a.calls, partialCall{Call: model.Call{ID: d.ID}, index: d.Index})
-		call = &a.calls[len(a.calls)-1]
+		r.partial = append(r.partial, partialCall{Call: model.Call{ID: d.ID}, index: d.Index})
+		call = &r.partial[len(r.partial)-1]
 	}
 	call.Name = cmp.Or(call.Name, d.Function.Name)
-	if wire.Present(d.Extra) {
+	if d.Extra != nil {
 		call.Opaque = wire.JSON(object{"extra_content": d.Extra})
 	}
-	var piece string
-	if raw := d.Function.Arguments; json.Unmarshal(raw, &piece) != nil {
-		piece = string(raw)
-	}
-	call.args, a.unseen = append(call.args, piece...), a.unseen+len(piece)
+	piece := d.arguments()
+	call.args = append(call.args, piece...)
+	r.Unseen += len(piece)
 	return nil
 }
 
 // find is the call that a piece continues, or nil. Servers leave out ids and
 // indexes, or give every call the same.
-func (a *answer) find(d callDelta) *partialCall {
-	for i := range slices.Backward(a.calls) {
-		call := &a.calls[i]
-		if d.ID != "" && d.ID != call.ID || d.Index != nil && call.index != nil && *d.Index != *call.index {
+func (r *reader) find(d callDelta) *partialCall {
+	for i := range slices.Backward(r.partial) {
+		call := &r.partial[i]
+		otherID := d.ID != "" && d.ID != call.ID
+		otherIndex := d.Index != nil && call.index != nil && *d.Index != *call.index
+		if otherID || otherIndex {
 			continue
 		}
-		if d.ID == "" && d.Function.Name != "" && wire.Present(d.Function.Arguments) && string(d.Function.Arguments) != `""` && json.Valid(call.args) {
-			return nil // that one is whole, and this is another
+		if d.ID == "" && d.Function.Name != "" && d.arguments() != "" && call.isWhole() {
+			return nil // this is another
 		}
 		return call
 	}
 	return nil
 }
 
-func (a *answer) response() (model.Response, error) {
-	resp := model.Response{Message: &model.Message{Text: a.text.Finish()}, Usage: a.usage, Truncated: a.finish == "length"}
-	switch a.finish {
+func (r *reader) Finish() error {
+	switch r.finish {
+	case "length":
+		r.Truncated = true
 	case "content_filter":
-		return resp, wire.Declined("its content filter stopped it")
+		return wire.Declined("its content filter stopped it")
 	case "error", "insufficient_system_resource":
-		return resp, &model.Error{Class: model.Overloaded, Message: "the server gave up in mid-answer"}
+		return &model.Error{Class: model.Overloaded, Message: "the server gave up in mid-answer"}
 	}
-	for _, call := range a.calls {
+	for _, call := range r.partial {
 		call.Args = string(call.args)
-		resp.Message.Calls = append(resp.Message.Calls, call.Call)
+		r.Calls = append(r.Calls, call.Call)
 	}
-	// Servers want reasoning back only where it led to calls.
-	if len(a.calls) > 0 && len(a.details) > 0 {
-		resp.Message.Reasoning = wire.JSON(object{"reasoning_details": a.details})
-	} else if len(a.calls) > 0 && len(a.reasoning) > 0 {
-		resp.Message.Reasoning = wire.JSON(object{a.reasoningKey: string(a.reasoning)})
+	switch {
+	case len(r.Calls) == 0: // servers want reasoning back only where it led to calls
+	case len(r.details) > 0:
+		r.Reasoning = wire.JSON(object{"reasoning_details": wire.Each(r.details, detail.whole)})
+	case len(r.reasoning) > 0:
+		r.Reasoning = wire.JSON(object{r.reasoningKey: string(r.reasoning)})
 	}
-	return resp, nil
+	return nil
 }

@@ -45,17 +45,20 @@ func New(endpoint *wire.Endpoint) *Model {
 	return m
 }
 
+// maxLessons bounds how often one request is sent again in another dialect.
+const maxLessons = 3
+
 // Stream implements model.Model.
 func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(string)) (model.Response, error) {
-	for d, lessons := m.dialect.Load(), 0; ; lessons++ {
-		a := answer{text: wire.Text{OnText: onText}}
-		err := m.Endpoint.Stream(ctx, "/chat/completions", d.body(req), a.read, func() bool { return a.finish != "" })
+	d := m.dialect.Load()
+	for lessons := 0; ; lessons++ {
+		resp, err := m.Endpoint.Stream(ctx, "/chat/completions", d.body(req), new(reader), onText)
 		if err == nil {
-			return a.response()
+			return resp, nil
 		}
 		learnt := d.learn(err)
-		if learnt == d.quirks || lessons == 3 {
-			return model.Response{Usage: a.usage, Unseen: a.unseen}, err
+		if learnt == d.quirks || lessons == maxLessons {
+			return resp, err
 		}
 		d = newDialect(m.Endpoint.Model, learnt)
 		m.dialect.Store(d)
@@ -64,24 +67,21 @@ func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(stri
 
 // learn returns the quirks that would have avoided a refusal.
 func (q quirks) learn(err error) quirks {
-	e, ok := errors.AsType[*model.Error](err)
-	if !ok || !e.Unbilled || e.Class != model.BadRequest && e.Class != model.Overloaded {
-		return q
-	}
-	says := func(phrase string) bool { return strings.Contains(strings.ToLower(e.Message), phrase) }
+	says := func(phrases ...string) bool { return model.RefusedWith(err, phrases...) }
 	switch {
-	case says("max_completion_tokens") && (says("support") || says("unrecognized") || says("unknown") || says("not permitted")):
+	case says("max_completion_tokens") && says("support", "unrecognized", "unknown", "not permitted"):
 		q.completionTokens = !q.completionTokens
 	case says("stream_options"):
 		q.noUsageOption = true
-	case says("must be passed back"), says("reasoning_content is missing"):
+	case says("must be passed back", "reasoning_content is missing"):
 		q.reasoningKey = true
 	case says("missing a thought_signature"):
 		q.signatures = true
-	case says("must alternate"), says("role 'user' after role 'tool'"):
+	case says("must alternate", "role 'user' after role 'tool'"):
 		q.alternate = true
 	case says("/v1/responses"):
-		e.Hint = `set api = "openai-responses"`
+		refusal, _ := errors.AsType[*model.Error](err)
+		refusal.Hint = `set api = "openai-responses"`
 	}
 	return q
 }

@@ -18,14 +18,7 @@ type dialect struct {
 
 func newDialect(id string, q quirks) *dialect {
 	d := &dialect{quirks: q, id: id}
-	d.encoder = wire.Encoder{List: "messages", Head: d.head, Items: d.items}
-	if q.cacheMarks {
-		d.encoder.Last = func(m *model.Message) []any {
-			items := d.items(m)
-			mark(items[len(items)-1].(object))
-			return items
-		}
-	}
+	d.encoder = wire.Encoder{List: "messages", Head: d.head, Items: d.items, MarkLast: q.cacheMarks}
 	return d
 }
 
@@ -64,8 +57,9 @@ func (d *dialect) head(system string, tools []model.Tool) (fields, first object)
 		fields["tools"] = Tools(tools)
 	}
 	if system != "" {
-		if first = (object{"role": "system", "content": system}); d.cacheMarks {
-			mark(first)
+		first = object{"role": "system", "content": system}
+		if d.cacheMarks {
+			wire.MarkMessageCached(first)
 		}
 	}
 	return fields, first
@@ -73,46 +67,28 @@ func (d *dialect) head(system string, tools []model.Tool) (fields, first object)
 
 // Tools declares tools in the form of chat completions, which Ollama shares.
 func Tools(tools []model.Tool) []wire.Object {
-	declared := make([]object, len(tools))
-	for i, tool := range tools {
-		declared[i] = object{"type": "function", "function": object{"name": tool.Name, "description": tool.Description, "parameters": wire.Schema(tool)}}
-	}
-	return declared
+	return wire.Each(wire.Declare(tools, "parameters"), func(function object) object { return object{"type": "function", "function": function} })
 }
 
-// mark asks for the conversation to be cached as far as this message.
-func mark(message object) {
-	parts, ok := message["content"].([]object)
-	if !ok {
-		parts = []object{{"type": "text", "text": message["content"]}}
+func (d *dialect) items(m *model.Message) []object {
+	items := wire.Each(m.Results, resultMessage)
+	switch {
+	case m.Role == model.Assistant:
+		return []object{d.assistant(m)}
+	case len(m.Images) > 0: // a tool's too come from the user, as a tool message holds only text
+		return append(items, object{"role": "user", "content": wire.Content(m, imagePart, wire.TextBlock)})
+	case m.Role == model.User:
+		return []object{{"role": "user", "content": m.Text}}
 	}
-	parts[len(parts)-1]["cache_control"] = object{"type": "ephemeral"}
-	message["content"] = parts
+	return items
 }
 
-func (d *dialect) items(m *model.Message) (items []any) {
-	switch m.Role {
-	case model.Assistant:
-		return []any{d.assistant(m)}
-	case model.ToolRole:
-		for _, result := range m.Results {
-			items = append(items, object{"role": "tool", "tool_call_id": result.CallID, "content": wire.ResultText(result)})
-		}
-		if len(m.Images) == 0 { // else they follow from the user, as a tool message holds only text
-			return items
-		}
-	}
-	if len(m.Images) == 0 {
-		return []any{object{"role": "user", "content": m.Text}}
-	}
-	var parts []object
-	for _, image := range m.Images {
-		parts = append(parts, object{"type": "image_url", "image_url": object{"url": wire.DataURL(image)}})
-	}
-	if m.Text != "" {
-		parts = append(parts, object{"type": "text", "text": m.Text})
-	}
-	return append(items, object{"role": "user", "content": parts})
+func resultMessage(result model.Result) object {
+	return object{"role": "tool", "tool_call_id": result.CallID, "content": wire.ResultText(result)}
+}
+
+func imagePart(image model.Image) object {
+	return object{"type": "image_url", "image_url": object{"url": wire.DataURL(image)}}
 }
 
 func (d *dialect) assistant(m *model.Message) object {

@@ -70,10 +70,16 @@ func TestABrokenStreamIsAFailureAndYieldsNoCall(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		for _, how := range []modeltest.Break{modeltest.Cut, modeltest.EndEarly, modeltest.ErrorEvent} {
 			for _, calls := range [][]modeltest.Call{nil, {{Name: "read", Args: `{"path":"a"}`}}} {
-				s, p := standIn(t, api, modeltest.Replies(modeltest.Reply{Text: "Half", Calls: calls, Break: how}))
+				s, p := standIn(t, api, modeltest.Replies(modeltest.Reply{Reasoning: "a thought", Text: "Half", Calls: calls, Break: how}))
 				resp, streamed, err := ask(t, p, user("hi"))
 				if e := failure(t, err); e.Class != model.Overloaded || e.Unbilled || resp.Message != nil || streamed != "Half" || resp.Usage != s.Usage() {
 					t.Errorf("break %d: %+v, %+v, streamed %q", how, e, resp, streamed)
+				}
+				if resp.Unseen < len("a thought") {
+					t.Errorf("break %d: the reasoning would not be charged", how)
+				}
+				if how == modeltest.ErrorEvent && strings.Contains(err.Error(), "broke off") {
+					t.Errorf("the server's own report was lost: %v", err)
 				}
 			}
 		}
@@ -123,6 +129,16 @@ func TestAWrongKeyAndAServerThatIsDownEachGiveOneClearLine(t *testing.T) {
 			t.Errorf("got %+v", *e)
 		}
 	})
+}
+
+func TestAnAnthropicKeyOfNoWorkspaceIsExplainedAndWorksOnceOneIsNamed(t *testing.T) {
+	s := modeltest.New(t, modeltest.Workspace("wrkspc_1"))
+	_, _, err := ask(t, chainOf(t, s.Config("main", "anthropic")).Get("main"), user("hi"))
+	if e := failure(t, err); e.Class != model.Auth || !strings.Contains(e.Hint, "workspace_id") {
+		t.Errorf("%+v", *e)
+	}
+	_, _, err = ask(t, chainOf(t, s.Config("main", "anthropic")+`workspace_id = "wrkspc_1"`).Get("main"), user("hi"))
+	must(t, err)
 }
 
 func TestAnOverflowTeachesTheRealWindow(t *testing.T) {

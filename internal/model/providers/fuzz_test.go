@@ -1,41 +1,104 @@
 package providers_test
 
 import (
+	"encoding/json"
 	"net/http"
-	"sync/atomic"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"claw/internal/model"
 	"claw/internal/model/modeltest"
+	"claw/internal/model/wire"
+	"claw/internal/text"
 )
 
-// FuzzStream gives every API's reader whatever a server might send.
-func FuzzStream(f *testing.F) {
-	f.Add(deltas(`{"content":"<think>a</think>b"}`, `{"tool_calls":[{"index":3,"id":"1","function":{"name":"a","arguments":"{}"}}]}`))
-	f.Add(`data: {"type":"content_block_start","index":1,"content_block":{"type":"tool_use","id":"a","name":"b"}}` + "\n\n" +
-		`data: {"type":"content_block_delta","index":1,"delta":{"type":"input_json_delta","partial_json":"{}"}}` + "\n\n" +
-		`data: {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":1}}` + "\n\n" + `data: {"type":"message_stop"}` + "\n\n")
-	f.Add(`data: {"type":"response.output_item.done","item":{"type":"function_call","call_id":"a","name":"b"}}` + "\n\n" +
-		`data: {"type":"response.completed","response":{"usage":{"input_tokens":1,"input_tokens_details":{"cached_tokens":2}}}}` + "\n\n")
-	f.Add(`data: {"candidates":[{"content":{"parts":[{"functionCall":{"name":"a"}}]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":-1}}` + "\n\n")
-	f.Add(`{"message":{"content":"a","tool_calls":[{"function":{"name":"a"}}]},"done":true,"eval_count":1}` + "\n")
-	var stream atomic.Pointer[string]
-	var all []*model.Provider
-	for _, api := range modeltest.APIs() {
-		all = append(all, raw(f, api, "m", func([]byte) (int, string) { return http.StatusOK, *stream.Load() }))
-	}
-	f.Fuzz(func(t *testing.T, sent string) {
-		stream.Store(&sent)
-		for _, p := range all {
-			response, _, err := ask(t, p, user("hi"))
-			if u := response.Usage; min(u.Input, u.CacheRead, u.CacheWrite, u.Output) < 0 {
-				t.Fatalf("%s: usage %+v would be a refund", p.API, u)
-			}
-			if err != nil {
-				_ = failure(t, err)
-			} else if response.Message == nil {
-				t.Fatalf("%s: no error and no message", p.API)
-			}
+// An exchange is a status and a body that a server of the API with this index might send.
+type exchange struct {
+	api    uint8
+	status uint16
+	body   string
+}
+
+// samples reads testdata/API.txt: answers and refusals, each after a line that holds "== " and its status.
+func samples(t testing.TB) (all []exchange) {
+	for i, api := range modeltest.APIs() {
+		file, err := os.ReadFile(filepath.Join("testdata", api+".txt"))
+		must(t, err)
+		for _, sample := range strings.Split(text.Decode(file), "== ")[1:] {
+			heading, body, _ := strings.Cut(sample, "\n")
+			status, err := strconv.Atoi(strings.Fields(heading)[0])
+			must(t, err)
+			all = append(all, exchange{uint8(i), uint16(status), body})
 		}
+	}
+	return all
+}
+
+// FuzzStream gives each API's reader whatever a server might send.
+func FuzzStream(f *testing.F) {
+	for _, x := range samples(f) {
+		f.Add(x.api, x.status, x.body)
+	}
+	f.Fuzz(func(t *testing.T, api uint8, status uint16, body string) { exchange{api, status, body}.check(t) })
+}
+
+// FuzzEventOrder sends an API's own events in any order and number, which changing bytes rarely does.
+func FuzzEventOrder(f *testing.F) {
+	events := make([][]string, len(modeltest.APIs()))
+	for _, x := range samples(f) {
+		var picks []byte
+		for line := range strings.Lines(x.body) {
+			picks = append(picks, byte(len(events[x.api])))
+			events[x.api] = append(events[x.api], line)
+		}
+		f.Add(x.api, picks)
+		f.Add(x.api, append(slices.Repeat(picks[:len(picks)-1], wire.MaxParts+1), picks...))
+	}
+	f.Fuzz(func(t *testing.T, api uint8, picks []byte) {
+		own := events[int(api)%len(events)]
+		var body strings.Builder
+		for _, pick := range picks {
+			body.WriteString(own[int(pick)%len(own)])
+		}
+		exchange{api, http.StatusOK, body.String()}.check(t)
 	})
+}
+
+// check wants an error fit for a person, or a message that can be stored and sent back.
+func (x exchange) check(t *testing.T) {
+	apis := modeltest.APIs()
+	p := raw(t, apis[int(x.api)%len(apis)], "m", func(request []byte) (int, string) {
+		if !json.Valid(request) || !utf8.Valid(request) {
+			t.Fatalf("sent %q", request)
+		}
+		return int(x.status), x.body
+	})
+	resp, streamed, err := ask(t, p, user("hi"))
+	if u := resp.Usage.Plus(resp.Usage); min(u.Input, u.CacheRead, u.CacheWrite, u.Output, u.Prompt()) < 0 {
+		t.Fatalf("usage %+v would be a refund", resp.Usage)
+	}
+	if err != nil {
+		e := failure(t, err)
+		if e.Message != text.Line(e.Message, 600) || e.RetryAfter < 0 || e.Window < 0 || resp.Message != nil {
+			t.Fatalf("%+v", *e)
+		}
+		return
+	}
+	m := resp.Message
+	if !strings.HasSuffix(streamed, m.Text) || len(m.Calls) > wire.MaxCalls {
+		t.Fatalf("streamed %q, then %+v", streamed, m)
+	}
+	stored, err := json.Marshal(m)
+	if err != nil || !utf8.Valid(stored) {
+		t.Fatalf("stored as %q: %v", stored, err)
+	}
+	loaded := new(model.Message)
+	must(t, json.Unmarshal(stored, loaded))
+	_, _, err = ask(t, p, user("hi"), loaded, results(loaded, "done"), user("and?"))
+	must(t, err)
 }

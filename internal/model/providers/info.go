@@ -42,7 +42,8 @@ func lookup(settings config.Provider, m model.Model) func(context.Context) (mode
 			}
 			// A server that is down or still loading will know later, as will an Ollama once the model is pulled.
 			class := model.ClassOf(err)
-			final = err == nil || settings.API != "ollama" && (class == model.BadRequest || class == model.Auth)
+			refused := class == model.BadRequest || class == model.Auth
+			final = err == nil || (refused && settings.API != "ollama")
 		}
 		info.Window = cmp.Or(settings.ContextTokens, min(info.Window, usualWindow))
 		info.MaxOutput = cmp.Or(settings.MaxOutputTokens, info.MaxOutput)

@@ -72,7 +72,7 @@ func build(client *http.Client, name string, settings config.Provider) (*model.P
 		p.Model = responses.New(endpoint)
 	case "anthropic":
 		base("https://api.anthropic.com", "/v1")
-		p.Model = anthropic.New(endpoint)
+		p.Model = anthropic.New(endpoint, strings.TrimSpace(settings.WorkspaceID))
 	case "gemini":
 		base("https://generativelanguage.googleapis.com", "/v1beta")
 		p.Model = gemini.New(endpoint)

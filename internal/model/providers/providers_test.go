@@ -80,7 +80,8 @@ func TestOllamaHostIsReadAsOllamaReadsIt(t *testing.T) {
 func TestGuessKnowsAKeyByItsStart(t *testing.T) {
 	tail := strings.Repeat("x", 40)
 	for key, api := range map[string]string{
-		" sk-ant-" + tail + "\r\n": "anthropic", "sk-proj-" + tail: "openai-responses", "sk-or-v1-" + tail: "openai", "AIza" + tail: "gemini",
+		" sk-ant-" + tail + "\r\n": "anthropic", "sk-proj-" + tail: "openai-responses", "sk-or-v1-" + tail: "openai",
+		"AIza" + tail: "gemini", "AQ." + tail: "gemini",
 		"sk-" + tail[:32]: "", "sk-ant-": "", "sk-ant- is what it starts with": "", tail: "",
 	} {
 		if p, ok := providers.Guess(key); p.API != api || ok != (api != "") || ok && p.APIKey != strings.TrimSpace(key) {

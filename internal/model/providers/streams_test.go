@@ -9,20 +9,27 @@ import (
 	"strings"
 	"testing"
 
+	"claw/internal/config"
 	"claw/internal/model"
 	"claw/internal/model/modeltest"
+	"claw/internal/model/providers"
 )
 
-// raw is a provider on a server that answers each request's body with a status and a body.
-func raw(t testing.TB, api, id string, answer func(request []byte) (int, string)) *model.Provider {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		request, _ := io.ReadAll(r.Body)
-		status, body := answer(request)
-		w.WriteHeader(status)
-		fmt.Fprint(w, body)
-	}))
-	t.Cleanup(server.Close)
-	return chainOf(t, fmt.Sprintf("[providers.p]\napi = %q\nmodel = %q\nbase_url = %q\ncontext_tokens = 200000", api, id, server.URL)).Get("p")
+// A fakeServer answers each request's body with a status and a body, and needs no socket.
+type fakeServer func(request []byte) (status int, body string)
+
+func (answer fakeServer) RoundTrip(r *http.Request) (*http.Response, error) {
+	request, err := io.ReadAll(r.Body)
+	status, body := answer(request)
+	return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(body))}, err
+}
+
+// raw is a provider on a fakeServer.
+func raw(t testing.TB, api, id string, answer fakeServer) *model.Provider {
+	p, err := providers.Build(&http.Client{Transport: answer}, "p", config.Provider{API: api, Model: id, BaseURL: "http://127.0.0.1"})
+	must(t, err)
+	p.Lookup = nil
+	return p
 }
 
 // deltas is a chat completions stream, written the way that the least careful servers do.
@@ -122,6 +129,11 @@ func TestErrorsAreClassedInEachServicesOwnWords(t *testing.T) {
 		{403, `{"error":{"code":403,"message":"Your input was flagged"}}`, model.BadRequest, 0, "0s"},
 		{400, `{"error":{"code":400,"type":"exceed_context_size_error","n_prompt_tokens":9000,"n_ctx":4096}}`, model.Overflow, 4096, "0s"},
 		{400, `{"object":"error","message":"This model's maximum prompt length is 131072 but the request has more"}`, model.Overflow, 131072, "0s"},
+		{400, `{"error":{"message":"Provider returned error","code":400,"metadata":{"raw":"{\"error\":{\"message\":\"prompt is too long: 9000 tokens > 8000 maximum\"}}"}}}`, model.Overflow, 8000, "0s"},
+		{400, `{"error":{"message":"Provider returned error","code":400,"metadata":{"raw":"{\"message\":\"messages.7.content.2: Invalid signature in thinking block\"}"}}}`, model.BadReasoning, 0, "0s"},
+		{429, `{"error":{"message":"Request too large for m in organization o on tokens per min (TPM): Limit 30000, Requested 33926.","code":"rate_limit_exceeded"}}`, model.Overflow, 30000, "0s"},
+		{413, `{"error":{"message":"Request too large for model m on input tokens per minute (ITPM): Limit 8000, Requested 12000"}}`, model.Overflow, 8000, "0s"},
+		{429, `{"error":{"message":"Rate limit reached for m on tokens per min (TPM): Limit 30000, Used 29000, Requested 2000."}}`, model.RateLimit, 0, "0s"},
 		{502, `<html>Bad gateway</html>`, model.Overloaded, 0, "0s"},
 		{200, `data: {"error":{"code":429,"message":"upstream"}}`, model.RateLimit, 0, "0s"},
 		{200, `{"error":{"code":"context_length_exceeded"}}`, model.Overflow, 0, "0s"},
@@ -133,6 +145,22 @@ func TestErrorsAreClassedInEachServicesOwnWords(t *testing.T) {
 		_, _, err := ask(t, raw(t, "openai", "m", func([]byte) (int, string) { return c.status, c.body }), user("hi"))
 		if e := failure(t, err); e.Class != c.class || e.Window != c.window || e.RetryAfter.String() != c.wait || e.Unbilled != (c.status != 200) {
 			t.Errorf("%.100s: %+v", c.body, *e)
+		}
+	}
+}
+
+func TestTheCauseOfARefusalIsFoundInAnyWrapping(t *testing.T) {
+	for body, want := range map[string]string{
+		`{"error":{"message":"Provider returned error","metadata":{"raw":"the cause"}}}`:       "Provider returned error: the cause",
+		`{"error":"{\"error\":{\"message\":\"the cause\"}}"}`:                                  "the cause",
+		`{"error":"Bad Request","message":"the cause"}`:                                        "the cause: Bad Request",
+		`{"detail":"the cause"}`:                                                               "the cause",
+		`{"message":{"detail":[{"loc":["body","a"],"msg":"Extra inputs are not permitted"}]}}`: "[body a] Extra inputs are not permitted",
+		"<!DOCTYPE html>\n<HTML>a proxy's page</HTML>":                                         "Bad Request",
+	} {
+		_, _, err := ask(t, raw(t, "openai", "m", func([]byte) (int, string) { return 400, body }), user("hi"))
+		if got := failure(t, err).Message; got != "HTTP 400: "+want {
+			t.Errorf("%s: %s", body, got)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package responses
 import (
 	"encoding/json"
 
-	"claw/internal/chat"
 	"claw/internal/model"
 	"claw/internal/model/wire"
 )
@@ -21,18 +20,17 @@ type outcome struct {
 	}
 }
 
-// An answer is a reply as far as it has streamed.
-type answer struct {
-	text       wire.Text
-	wrote      bool
-	unseen     int
-	items      []object
-	incomplete bool
-	reason     string
-	usage      chat.Usage
+type reader struct {
+	wire.Answer
+	wrote  bool
+	reason string // why the answer is incomplete
+
+	keep     int  // the parts up to the last message or call: reasoning that nothing follows cannot be sent back
+	special  bool // the parts say more than the text and the calls do
+	withheld bool // reasoning came without its content, so the server would look it up, and the ids after it too
 }
 
-func (a *answer) read(data []byte) error {
+func (r *reader) Read(data []byte) error {
 	var event struct {
 		Type     string
 		Delta    any // text, in the events that matter here
@@ -43,63 +41,61 @@ func (a *answer) read(data []byte) error {
 	if err := json.Unmarshal(data, &event); err != nil {
 		return err
 	}
+	if event.Type == "error" || wire.Present(event.Error) {
+		return wire.Failure(data)
+	}
 	piece, _ := event.Delta.(string)
 	switch event.Type {
 	case "response.function_call_arguments.delta", "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
-		a.unseen += len(piece)
+		r.Unseen += len(piece)
 	case "response.output_text.delta", "response.refusal.delta":
-		a.wrote = true
-		return a.text.Add(piece)
+		r.wrote = true
+		return r.Text.Add(piece)
 	case "response.output_item.added":
-		if a.wrote && event.Item["type"] == "message" { // the answer, after commentary
-			return a.text.Add("\n\n")
+		if r.wrote && event.Item["type"] == "message" { // the answer, after commentary
+			return r.Text.Add("\n\n")
 		}
 	case "response.output_item.done":
-		if a.items = append(a.items, event.Item); len(a.items) > 2*wire.MaxCalls {
-			return wire.TooLong()
-		}
+		r.add(event.Item)
 	case "response.completed", "response.incomplete", "response.failed":
 		u := event.Response.Usage
-		a.usage = wire.Usage(u.Input, u.Details.Cached, u.Details.Written, u.Output)
-		a.incomplete, a.reason = event.Type == "response.incomplete", event.Response.Incomplete.Reason
+		r.Usage = wire.Usage(u.Input, u.Details.Cached, u.Details.Written, u.Output)
+		r.Truncated, r.reason = event.Type == "response.incomplete", event.Response.Incomplete.Reason
 		if event.Type == "response.failed" {
 			return wire.Failure(event.Response.Error)
 		}
 		return wire.ErrDone
 	}
-	if event.Type == "error" || wire.Present(event.Error) {
-		return wire.Failure(data)
-	}
 	return nil
 }
 
-func (a *answer) response() (model.Response, error) {
-	m := &model.Message{Text: a.text.Finish()}
-	resp := model.Response{Message: m, Usage: a.usage, Truncated: a.incomplete}
-	if a.reason == "content_filter" {
-		return resp, wire.Declined("its content filter stopped it")
-	}
-	var parts []wire.Part
-	worthKeeping, replayable, end := false, true, 0
-	for _, item := range a.items {
-		field := func(name string) string { s, _ := item[name].(string); return s }
-		switch field("type") {
-		case "reasoning":
-			// Without its content the server would look the item up, and the ids after it too.
-			worthKeeping, replayable = true, replayable && field("encrypted_content") != ""
-			parts = append(parts, wire.Part{Fields: item})
-			continue
-		case "message":
-			worthKeeping = worthKeeping || field("phase") != ""
-			parts = append(parts, wire.Part{Fields: item})
-		case "function_call":
-			m.Calls = append(m.Calls, model.Call{ID: field("call_id"), Name: field("name"), Args: field("arguments")})
-			parts = append(parts, wire.Part{Call: true, Fields: object{"id": item["id"]}})
+func (r *reader) add(item object) {
+	field := func(name string) string { s, _ := item[name].(string); return s }
+	switch field("type") {
+	case "reasoning":
+		r.AddPart(item)
+		r.special = true
+		r.withheld = r.withheld || field("encrypted_content") == ""
+	case "message":
+		r.AddPart(item)
+		r.special = r.special || field("phase") != ""
+		r.keep = len(r.Parts)
+	case "function_call":
+		kept := object{}
+		if id := field("id"); id != "" {
+			kept["id"] = id
 		}
-		end = len(parts) // reasoning that nothing follows cannot be sent back
+		r.AddCall(model.Call{ID: field("call_id"), Name: field("name"), Args: field("arguments")}, kept)
+		r.keep = len(r.Parts)
 	}
-	if worthKeeping && replayable {
-		m.Reasoning = wire.JSON(parts[:end])
+}
+
+func (r *reader) Finish() error {
+	if r.reason == "content_filter" {
+		return wire.Declined("its content filter stopped it")
 	}
-	return resp, nil
+	if r.special && !r.withheld {
+		r.Reasoning = wire.JSON(r.Parts[:r.keep])
+	}
+	return nil
 }

@@ -12,6 +12,9 @@ import (
 
 type object = wire.Object
 
+// leastOutput is the lowest limit on a reply that the API takes.
+const leastOutput = 16
+
 // A Model is one model behind the Responses API.
 type Model struct {
 	openai.Media
@@ -27,15 +30,11 @@ func New(endpoint *wire.Endpoint) *Model {
 
 // Stream implements model.Model.
 func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(string)) (model.Response, error) {
-	tail := object{"max_output_tokens": req.MaxTokens}
+	tail := object{"max_output_tokens": max(req.MaxTokens, leastOutput)}
 	if req.CacheKey != "" {
 		tail["prompt_cache_key"] = wire.CacheKey(req)
 	}
-	a := answer{text: wire.Text{OnText: onText}}
-	if err := m.Endpoint.Stream(ctx, "/responses", m.encoder.Body(req, tail), a.read, nil); err != nil {
-		return model.Response{Usage: a.usage, Unseen: a.unseen}, err
-	}
-	return a.response()
+	return m.Endpoint.Stream(ctx, "/responses", m.encoder.Body(req, tail), new(reader), onText)
 }
 
 func (m *Model) head(system string, tools []model.Tool) (fields, _ object) {
@@ -44,34 +43,34 @@ func (m *Model) head(system string, tools []model.Tool) (fields, _ object) {
 		fields["instructions"] = system
 	}
 	if len(tools) > 0 {
-		declared := make([]object, len(tools))
-		for i, tool := range tools {
-			// Strict would make optional arguments required.
-			declared[i] = object{"type": "function", "name": tool.Name, "description": tool.Description, "parameters": wire.Schema(tool), "strict": false}
+		declared := wire.Declare(tools, "parameters")
+		for _, tool := range declared {
+			tool["type"], tool["strict"] = "function", false // strict would make optional arguments required
 		}
 		fields["tools"] = declared
 	}
 	return fields, nil
 }
 
-func items(m *model.Message) (items []any) {
+func items(m *model.Message) []object {
 	if m.Role == model.Assistant {
 		return wire.Replay(m, textItem, callItem)
 	}
-	for _, result := range m.Results {
-		items = append(items, object{"type": "function_call_output", "call_id": result.CallID, "output": wire.ResultText(result)})
-	}
-	var parts []object
-	for _, image := range m.Images {
-		parts = append(parts, object{"type": "input_image", "image_url": wire.DataURL(image)})
-	}
-	if m.Text != "" {
-		parts = append(parts, object{"type": "input_text", "text": m.Text})
-	}
-	if parts != nil {
+	items := wire.Each(m.Results, resultItem)
+	if parts := wire.Content(m, imagePart, textPart); parts != nil {
 		items = append(items, object{"role": "user", "content": parts})
 	}
 	return items
+}
+
+func textPart(text string) object { return object{"type": "input_text", "text": text} }
+
+func imagePart(image model.Image) object {
+	return object{"type": "input_image", "image_url": wire.DataURL(image)}
+}
+
+func resultItem(result model.Result) object {
+	return object{"type": "function_call_output", "call_id": result.CallID, "output": wire.ResultText(result)}
 }
 
 func textItem(text string) object { return object{"role": "assistant", "content": text} }

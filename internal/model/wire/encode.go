@@ -6,10 +6,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
+	"net"
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"claw/internal/model"
 )
@@ -25,44 +25,7 @@ func JSON(v any) []byte {
 	if err := encoder.Encode(v); err != nil {
 		panic(err)
 	}
-	return out.Bytes()[:out.Len()-1]
-}
-
-// Args is a call's arguments as an object that any server can parse: "{}" if the model wrote none such.
-func Args(call model.Call) json.RawMessage { return object(call.Args, `{}`) }
-
-// Schema is a tool's parameters, or the schema of none.
-func Schema(tool model.Tool) json.RawMessage {
-	return object(string(tool.Schema), `{"type":"object","properties":{}}`)
-}
-
-func object(source, otherwise string) json.RawMessage {
-	raw := bytes.TrimSpace([]byte(source))
-	if !json.Valid(raw) || raw[0] != '{' {
-		return json.RawMessage(otherwise)
-	}
-	if utf8.Valid(raw) && !strings.Contains(source, `\ud`) && !strings.Contains(source, `\uD`) {
-		return raw
-	}
-	// Go reads half a surrogate pair, but the servers do not.
-	var fields Object
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.UseNumber()
-	_ = decoder.Decode(&fields) // it is valid
-	return JSON(fields)
-}
-
-// ResultText is a result for an API that has no flag for a failure.
-func ResultText(result model.Result) string {
-	if result.Failed {
-		return "Error: " + result.Text
-	}
-	return result.Text
-}
-
-// DataURL is an image as OpenAI's APIs take it.
-func DataURL(image model.Image) string {
-	return "data:" + image.MIME + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }
 
 // maxHeads bounds the kinds of system text and tool list that an Encoder keeps.
@@ -76,9 +39,9 @@ type Encoder struct {
 	// Head returns the fields that come before List, and List's first item, or nil.
 	Head func(system string, tools []model.Tool) (fields, first Object)
 	// Items returns a repaired message as one or more items of List.
-	Items func(*model.Message) []any
-	// Last, if set, stands in for Items for the last message.
-	Last func(*model.Message) []any
+	Items func(*model.Message) []Object
+	// MarkLast has Claude cache the conversation as far as its last item.
+	MarkLast bool
 
 	mu    sync.Mutex
 	heads map[headKey]head
@@ -96,28 +59,32 @@ type head struct {
 
 // Body encodes a request. tail holds the fields that may differ each time, at least one.
 func (e *Encoder) Body(req *model.Request, tail Object) Body {
-	body := append(make(Body, 0, len(req.Messages)+3), e.head(req))
-	encode := func(m *model.Message) []byte { return items(e.Items(m)) }
+	head := e.head(req)
+	body := append(make(Body, 0, len(req.Messages)+3), head)
+	encode := func(m *model.Message) []byte { return commaFirst(e.Items(m)) }
 	for i, m := range req.Messages {
-		if e.Last != nil && i == len(req.Messages)-1 {
-			body = append(body, items(e.Last(m)))
+		if e.MarkLast && i == len(req.Messages)-1 {
+			items := e.Items(m)
+			MarkMessageCached(items[len(items)-1])
+			body = append(body, commaFirst(items))
 		} else {
 			body = append(body, m.Encoded(e, encode))
 		}
 	}
-	if bytes.HasSuffix(body[0], []byte("[")) {
-		body[1] = body[1][1:]
+	if bytes.HasSuffix(head, []byte("[")) {
+		body[1] = bytes.TrimPrefix(body[1], []byte(","))
 	}
-	return append(body, []byte("],"), JSON(tail)[1:])
+	return append(body, []byte("],"), bytes.TrimPrefix(JSON(tail), []byte("{")))
 }
 
-// items encodes a list's items, each after a comma.
-func items(list []any) []byte {
-	encoded := JSON(list)
+// commaFirst encodes a list's items, each after a comma.
+func commaFirst(items []Object) []byte {
+	encoded := JSON(items)
 	encoded[0] = ','
-	return encoded[:len(encoded)-1]
+	return bytes.TrimSuffix(encoded, []byte("]"))
 }
 
+// head encodes a request as far as its first message.
 func (e *Encoder) head(req *model.Request) []byte {
 	key := headKey{req.System, len(req.Tools)}
 	e.mu.Lock()
@@ -126,8 +93,8 @@ func (e *Encoder) head(req *model.Request) []byte {
 		return kept.encoded
 	}
 	fields, first := e.Head(strings.TrimSpace(req.System), req.Tools)
-	encoded := JSON(fields)
-	if encoded = encoded[:len(encoded)-1]; len(fields) > 0 {
+	encoded := bytes.TrimSuffix(JSON(fields), []byte("}"))
+	if len(fields) > 0 {
 		encoded = append(encoded, ',')
 	}
 	encoded = append(encoded, `"`+e.List+`":[`...)
@@ -155,31 +122,9 @@ func (b Body) size() (n int64) {
 	return n
 }
 
-func (b Body) open() io.ReadCloser { return &bodyReader{rest: b} }
-
-type bodyReader struct {
-	rest Body
-	at   int // in rest[0]
+func (b Body) open() io.ReadCloser {
+	return io.NopCloser(new(net.Buffers(slices.Clone(b)))) // reading uses the list up, and a request may be sent twice
 }
-
-func (r *bodyReader) Read(p []byte) (n int, err error) {
-	for n < len(p) && len(r.rest) > 0 {
-		copied := copy(p[n:], r.rest[0][r.at:])
-		n += copied
-		if r.at += copied; r.at == len(r.rest[0]) {
-			r.rest, r.at = r.rest[1:], 0
-		}
-	}
-	if len(r.rest) == 0 {
-		err = io.EOF
-	}
-	return n, err
-}
-
-func (*bodyReader) Close() error { return nil }
-
-// NoSignature is what Gemini takes in place of a thought signature, on a call that it did not make.
-const NoSignature = "skip_thought_signature_validator"
 
 // CacheKey is the request's cache key in a form that is short and names no chat.
 func CacheKey(req *model.Request) string {

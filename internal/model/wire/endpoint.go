@@ -1,9 +1,6 @@
 package wire
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -21,17 +18,6 @@ import (
 	"claw/internal/model"
 )
 
-const (
-	maxEvent    = 16 << 20 // bytes of one event, or of an answer that is no stream
-	maxStream   = 64 << 20 // bytes of all events, which take some 300 for each token
-	maxDuration = time.Hour
-	// linger is how long the end of the body may trail the last event, for the connection to be kept.
-	linger = 100 * time.Millisecond
-)
-
-// ErrDone is how a stream's handler reports the last event.
-var ErrDone = errors.New("end of stream")
-
 var errStalled = errors.New("stalled")
 
 // An Endpoint is one model at one server.
@@ -46,41 +32,6 @@ type Endpoint struct {
 	Stall     time.Duration // the longest silence
 	// NotFound is the next step after a 404, if there is a better one than to check the configuration.
 	NotFound string
-}
-
-// Stream posts JSON, and passes each JSON event of the answer to handle, which
-// must not keep it. It reads both server-sent events and NDJSON. A stream that
-// ends before handle returns ErrDone has failed, unless complete says otherwise.
-func (e *Endpoint) Stream(ctx context.Context, path string, body Body, handle func(event []byte) error, complete func() bool) error {
-	return e.exchange(ctx, http.MethodPost, path, "application/json", body, func(r io.Reader, stall *time.Timer) error {
-		deadline := time.Now().Add(max(maxDuration, e.Stall))
-		limited := &io.LimitedReader{R: r, N: maxStream}
-		lines := bufio.NewScanner(limited)
-		lines.Buffer(make([]byte, 2048), maxEvent)
-		for lines.Scan() {
-			stall.Reset(min(e.Stall, time.Until(deadline)))
-			event, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
-			if event = bytes.TrimSpace(event); len(event) == 0 || !isData && event[0] != '{' {
-				continue
-			}
-			err := handle(event)
-			if errors.Is(err, ErrDone) {
-				stall.Reset(linger)
-				_, _ = io.Copy(io.Discard, limited) // a failure costs only the connection
-				return nil
-			}
-			if err != nil && limited.N > 0 {
-				return cmp.Or(lines.Err(), err) // a cut line is not the server's bad JSON
-			}
-		}
-		switch {
-		case limited.N == 0 || errors.Is(lines.Err(), bufio.ErrTooLong):
-			return TooLong()
-		case complete != nil && complete():
-			return nil
-		}
-		return cmp.Or(lines.Err(), io.ErrUnexpectedEOF)
-	})
 }
 
 // Call posts request as JSON, or gets path if request is nil, and decodes the answer.
@@ -168,13 +119,13 @@ func (e *Endpoint) send(ctx context.Context, method, path, contentType string, b
 
 func (e *Endpoint) unreachable(err error) *model.Error {
 	op, ok := errors.AsType[*net.OpError](err)
+	unconnected := ok && (op.Op == "dial" || op.Op == "proxyconnect")
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	unsent := untrusted || ok && (op.Op == "dial" || op.Op == "proxyconnect")
 	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
 		err = inner // the outer ones repeat the address, with whatever secret it holds
 	}
 	return &model.Error{
-		Class: model.Unreachable, Unbilled: unsent,
+		Class: model.Unreachable, Unbilled: unconnected || untrusted,
 		Message: fmt.Sprintf("cannot reach %s: %v", e.host(), err), Hint: "check that it is running, and base_url",
 	}
 }
@@ -186,9 +137,4 @@ func (e *Endpoint) host() string {
 		return "base_url"
 	}
 	return u.Scheme + "://" + u.Host
-}
-
-// TooLong is the error for an answer past the limits on its size.
-func TooLong() error {
-	return &model.Error{Class: model.BadRequest, Message: "the answer is too long to be read"}
 }

@@ -1,19 +1,6 @@
 package wire
 
-import (
-	"strings"
-
-	"claw/internal/chat"
-)
-
-// MaxCalls bounds the tool calls of one answer.
-const MaxCalls = 256
-
-// Usage splits a count of prompt tokens that includes the cached ones.
-func Usage(prompt, cacheRead, cacheWrite, output int) chat.Usage {
-	cacheRead, cacheWrite = max(cacheRead, 0), max(cacheWrite, 0)
-	return chat.Usage{Input: max(prompt-cacheRead-cacheWrite, 0), CacheRead: cacheRead, CacheWrite: cacheWrite, Output: max(output, 0)}
-}
+import "strings"
 
 // maxText is several times what the largest output limit can hold.
 const maxText = 2 << 20
@@ -28,8 +15,8 @@ type Text struct {
 	held    string // may be the start of a tag
 	closing string // the tag that ends the reasoning under way
 	begun   bool   // there is more than white space since the start or the last reasoning
-	fence   bool   // a code block is open in shown[:fenced]
-	fenced  int
+	fences  int    // of code blocks, in shown[:counted]
+	counted int
 }
 
 // Add takes the next piece of the answer.
@@ -69,7 +56,8 @@ func (t *Text) show(s string) (rest string) {
 			return ""
 		}
 	}
-	if s[0] == '<' && (!t.begun || strings.HasSuffix(t.shown.String(), "\n")) && !t.inCode() {
+	opensLine := !t.begun || strings.HasSuffix(t.shown.String(), "\n")
+	if s[0] == '<' && opensLine && !t.inCode() {
 		for _, tag := range [...]string{"<think>", "<thinking>", "<thought>"} {
 			if rest, opened := strings.CutPrefix(s, tag); opened {
 				t.closing = "</" + tag[1:]
@@ -92,9 +80,9 @@ func (t *Text) show(s string) (rest string) {
 
 // inCode is called only at the start of a line, so never parts a fence.
 func (t *Text) inCode() bool {
-	t.fence = t.fence != (strings.Count(t.shown.String()[t.fenced:], "```")%2 == 1)
-	t.fenced = t.shown.Len()
-	return t.fence
+	t.fences += strings.Count(t.shown.String()[t.counted:], "```")
+	t.counted = t.shown.Len()
+	return t.fences%2 == 1
 }
 
 // Finish returns the whole text.

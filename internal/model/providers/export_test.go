@@ -1,0 +1,4 @@
+package providers
+
+// Build lets a test give a provider its own HTTP client.
+var Build = build
