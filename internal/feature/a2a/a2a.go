@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"claw/internal/clock"
 	"claw/internal/config"
 	"claw/internal/gateway"
 	"claw/internal/store"
@@ -33,17 +34,17 @@ type Options struct {
 // A Feature is both ends of A2A.
 type Feature struct {
 	Options
-	db      *store.DB
-	started time.Time
-	network *network
-	audience
-	changed store.Topic[string] // a task's id
-	meters  sync.Map            // peer id → *meter
-	web     func() http.RoundTripper
+	db       *store.DB
+	started  time.Time
+	network  *network
+	watchers watchers
+	changed  store.Topic[string] // a task's id
+	quotas   sync.Map            // peer id → *quota
+	web      func() http.RoundTripper
 }
 
-// ErrDisabled is every command's error while A2A is off.
-var ErrDisabled = errors.New("A2A is disabled: set enabled = true under [a2a] in config.toml")
+// errDisabled is every command's error while A2A is off.
+var errDisabled = errors.New("A2A is disabled: set enabled = true under [a2a] in config.toml")
 
 // New returns the feature and, if it is enabled, joins it to the gateway.
 func New(options Options) *Feature {
@@ -58,8 +59,8 @@ func New(options Options) *Feature {
 		return transport
 	})
 	f.changed = store.NewTopic[string](f.db, "a2a")
-	f.changed.Subscribe(f.notify)
-	f.db.OnGap(f.notifyAll)
+	f.changed.Subscribe(f.watchers.notify)
+	f.db.OnGap(f.watchers.notifyAll)
 	f.Gateway.Add(channel{f})
 	f.Gateway.Use(f.middleware)
 	return f
@@ -72,14 +73,10 @@ func (f *Feature) Run(ctx context.Context) {
 	if f.network.wanted {
 		running.Go(func() { f.keepCompanion(ctx) })
 	}
-	for wait := time.Minute; ; wait = min(f.Config.Keep.Duration, 24*time.Hour) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-			if err := f.prune(ctx, time.Now().Add(-f.Config.Keep.Duration)); err != nil {
-				slog.Error("cannot delete old A2A tasks", "error", err)
-			}
+	keep := f.Config.Keep.Duration
+	for wait := time.Minute; clock.Sleep(ctx, wait); wait = min(keep, 24*time.Hour) {
+		if err := f.prune(ctx, time.Now().Add(-keep)); err != nil {
+			slog.Error("cannot delete old A2A tasks", "error", err)
 		}
 	}
 }

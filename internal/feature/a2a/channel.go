@@ -34,6 +34,8 @@ type channel struct{ *Feature }
 func (channel) Name() string      { return channelName }
 func (channel) Holds(string) bool { return true }
 
+func (c channel) Watch(taskID string, e chat.Event) { c.watchers.progress(taskID, e) }
+
 func (channel) Run(ctx context.Context, in gateway.Inbox) error {
 	in.Ready()
 	<-ctx.Done()
@@ -51,34 +53,35 @@ func (c channel) Keep(tx *store.Tx, reply chat.Reply) error {
 		return nil
 	}
 	t, err := lockTask(tx, reply.To.Chat)
-	if errors.Is(err, store.ErrNotFound) || err == nil && t.State != running {
+	switch {
+	case errors.Is(err, store.ErrNotFound):
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
-	}
-	if reply.File != nil {
+	case t.State != running:
+		return nil
+	case reply.File != nil:
 		return c.attach(tx, t, reply)
+	case reply.Failure == "":
+		return c.answer(tx, t, reply.Text)
+	case reply.Failure == chat.Stopped:
+		return c.setState(tx, t, wire.TaskStateCanceled, "")
+	case reply.Failure == chat.OverSpent, reply.Failure == chat.Denied:
+		return c.setState(tx, t, wire.TaskStateRejected, reply.Text)
 	}
-	switch reply.Failure {
-	case "":
-	case chat.Stopped:
-		return c.move(tx, t, wire.TaskStateCanceled, "")
-	case chat.OverSpent, chat.Denied:
-		return c.move(tx, t, wire.TaskStateRejected, reply.Text)
-	default:
-		return c.move(tx, t, wire.TaskStateFailed, reply.Text)
-	}
-	answer, asks := strings.CutSuffix(strings.TrimSpace(reply.Text), askMark)
+	return c.setState(tx, t, wire.TaskStateFailed, reply.Text)
+}
+
+func (c channel) answer(tx *store.Tx, t *task, words string) error {
+	answer, asks := strings.CutSuffix(strings.TrimSpace(words), askMark)
 	if answer = strings.TrimSpace(answer); answer != "" {
 		t.Served.Artifacts = slices.Insert(t.Served.Artifacts, 0, &wire.Artifact{ID: answerID, Parts: textParts(answer)})
 	}
 	if asks {
-		return c.move(tx, t, wire.TaskStateInputRequired, answer)
+		return c.setState(tx, t, wire.TaskStateInputRequired, answer)
 	}
-	return c.move(tx, t, wire.TaskStateCompleted, "")
+	return c.setState(tx, t, wire.TaskStateCompleted, "")
 }
-
-func textParts(words string) wire.ContentParts { return wire.ContentParts{wire.NewTextPart(words)} }
 
 func (f *Feature) attach(tx *store.Tx, t *task, reply chat.Reply) error {
 	part, err := f.filePart(reply.File.Space, reply.File.Path)
@@ -88,14 +91,15 @@ func (f *Feature) attach(tx *store.Tx, t *task, reply chat.Reply) error {
 	t.Served.Artifacts = append(t.Served.Artifacts, &wire.Artifact{
 		ID: wire.NewArtifactID(), Name: part.Filename, Description: reply.Text, Parts: wire.ContentParts{part},
 	})
-	if _, files := resultOf(t.Served.Artifacts); checkFiles(files) != nil {
-		return checkFiles(files)
+	_, files := resultOf(t.Served.Artifacts)
+	if err := checkFiles(files); err != nil {
+		return err
 	}
 	return f.publish(tx, t)
 }
 
-// move gives an inbound task a new state, with the agent's question or the reason for a failure.
-func (f *Feature) move(tx *store.Tx, t *task, state wire.TaskState, words string) error {
+// setState gives an inbound task a new state, with the agent's question or the reason for a failure.
+func (f *Feature) setState(tx *store.Tx, t *task, state wire.TaskState, words string) error {
 	t.State, t.Updated = stateOf(state), time.UnixMilli(store.Now())
 	t.Served.Status = wire.TaskStatus{State: state, Timestamp: new(t.Updated)}
 	if words != "" {
@@ -120,7 +124,18 @@ func (f *Feature) cancelInbound(tx *store.Tx, id string) (*task, error) {
 	} else if t.ended() {
 		return nil, wire.NewError(wire.ErrTaskNotCancelable, fmt.Sprintf("the task has already ended: it is %s", t.State))
 	}
-	return t, f.move(tx, t, wire.TaskStateCanceled, "")
+	return t, f.setState(tx, t, wire.TaskStateCanceled, "")
+}
+
+// cancelOwned cancels a task that a peer has submitted.
+func (f *Feature) cancelOwned(ctx context.Context, by peer, id wire.TaskID) (t *task, err error) {
+	err = f.db.Write(ctx, func(tx *store.Tx) (err error) {
+		if t, err = ownedTask(tx, by, id); err == nil {
+			t, err = f.cancelInbound(tx, t.ID)
+		}
+		return err
+	})
+	return t, err
 }
 
 // middleware tells the agent who is asking, and ends a turn whose task is cancelled.

@@ -10,12 +10,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
+	"time"
 
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
-	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
 	"claw/internal/companion"
 	"claw/internal/p2p"
@@ -24,19 +23,9 @@ import (
 
 const (
 	maxError = 500 // bytes of a peer's reason that are kept
-	maxCard  = 1 << 20
 	// maxResponse bounds an answer, or all events of a stream together.
 	maxResponse = 64 << 20
 )
-
-// A card is what Claw needs of an agent's card.
-type card struct {
-	Endpoint  string `json:"endpoint"`
-	Tenant    string `json:"tenant,omitempty"`
-	REST      bool   `json:"rest,omitempty"`
-	Streaming bool   `json:"streaming,omitempty"`
-	Once      bool   `json:"once,omitempty"` // see onceURI
-}
 
 // A remote is a peer, ready to be called.
 type remote struct {
@@ -52,10 +41,10 @@ func (f *Feature) remote(ctx context.Context, p peer) (*remote, error) {
 		if _, err := f.network.ready(ctx); err != nil {
 			return nil, err
 		}
-		r.card = card{Endpoint: companion.Origin + p2p.Path, Streaming: true, Once: true}
-		via = carrier{f.network, http.Header{p2p.PeerHeader: {p.ID}, p2p.AddrHeader: p.Addrs}}
+		r.card = card{Endpoint: companion.Origin + p2p.Path, Streaming: true, Idempotent: true}
+		via = peerTransport{f.network, http.Header{p2p.PeerHeader: {p.ID}, p2p.AddrHeader: p.Addrs}}
 	} else if p.URL == "" {
-		return nil, fmt.Errorf("%s can call here, but its own address is not known: /a2a trust %[1]s URL [TOKEN]", p.Alias)
+		return nil, errNoAddress(p)
 	}
 	if !r.REST {
 		r.Transport = a2aclient.NewJSONRPCTransport(r.Endpoint, &http.Client{Transport: via})
@@ -66,124 +55,121 @@ func (f *Feature) remote(ctx context.Context, p peer) (*remote, error) {
 	return r, err
 }
 
-// RoundTrip goes through the companion that runs now, which need not be the one at a task's start.
-func (n *network) RoundTrip(r *http.Request) (*http.Response, error) {
-	link, err := n.ready(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	return link.RoundTrip(r)
+func errNoAddress(p peer) error {
+	return fmt.Errorf("%s can call here, but its own address is not known: /a2a trust %[1]s URL [TOKEN]", p.Alias)
 }
 
-func (f *Feature) overHTTP(token string) carrier {
+func (f *Feature) overHTTP(token string) peerTransport {
 	if token == "" {
-		return carrier{next: f.web()}
+		return peerTransport{next: f.web()}
 	}
-	return carrier{f.web(), http.Header{"Authorization": {"Bearer " + token}}}
+	return peerTransport{f.web(), http.Header{"Authorization": {"Bearer " + token}}}
 }
 
-// A carrier adds a peer's headers to each request, and bounds the response.
+// A peerTransport adds a peer's headers to each request, and bounds the response.
 // It follows no redirect, so a token goes only where the owner said.
-type carrier struct {
+type peerTransport struct {
 	next   http.RoundTripper
 	header http.Header
 }
 
-// A rebuff is an HTTP status other than success.
-type rebuff struct {
+// A statusError is an HTTP status other than success.
+type statusError struct {
 	status int
 	reason string
 }
 
-func (r rebuff) Error() string { return r.reason }
+func (e statusError) Error() string { return e.reason }
 
-func (c carrier) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t peerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	maps.Copy(r.Header, c.header)
+	maps.Copy(r.Header, t.header)
 	r.Header.Set(wire.SvcParamVersion, string(wire.Version))
-	response, err := c.next.RoundTrip(r)
+	response, err := t.next.RoundTrip(r)
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode/100 == 2 {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxResponse)
-		return response, nil
+	if response.StatusCode/100 != 2 {
+		defer response.Body.Close()
+		return nil, t.errorOf(response)
 	}
-	defer response.Body.Close()
+	response.Body = http.MaxBytesReader(nil, response.Body, maxResponse)
+	return response, nil
+}
+
+func (t peerTransport) errorOf(response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status says enough
 	if response.StatusCode == http.StatusNotFound && bytes.Contains(body, []byte(wire.ErrorReason(wire.ErrTaskNotFound))) {
-		return nil, wire.NewError(wire.ErrTaskNotFound, "") // as HTTP+JSON says it
+		return wire.NewError(wire.ErrTaskNotFound, "") // as HTTP+JSON says it
 	}
 	var problem struct{ Message string }
 	if json.Unmarshal(body, &problem) == nil && problem.Message != "" {
 		body = []byte(problem.Message)
 	}
 	reason := text.Line(string(body), maxError)
-	if _, ours := c.next.(*network); !ours {
+	if _, overP2P := t.next.(*network); !overP2P { // claw-p2p and Claw give reasons that stand alone
 		reason = strings.TrimSuffix("HTTP "+text.Line(response.Status, 40)+": "+reason, ": ")
 	}
-	return nil, rebuff{response.StatusCode, reason}
+	return statusError{response.StatusCode, reason}
 }
 
-// final reports whether a peer has said no, so that trying again is of no use.
-func final(err error) bool {
-	if r, ok := errors.AsType[rebuff](err); ok {
+// isRefusal reports whether a peer has said no, so that trying again is of no use.
+func isRefusal(err error) bool {
+	if r, ok := errors.AsType[statusError](err); ok {
 		return r.status < http.StatusInternalServerError
 	}
 	return errors.As(err, new(*wire.Error)) || errors.As(err, new(*http.MaxBytesError))
 }
 
-// blame says what went wrong with a call, without the layers that it passed through.
-func blame(alias string, err error) error {
+// callError says what went wrong with a call, without the layers that it passed through.
+func callError(alias string, err error) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
 	}
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return fmt.Errorf("%s sent more than %d MB", alias, maxResponse>>20)
-	case final(err):
+	case isRefusal(err):
 		return fmt.Errorf("%s refused: %s", alias, text.Line(err.Error(), maxError))
 	}
 	return fmt.Errorf("cannot reach %s: %s", alias, text.Line(err.Error(), maxError))
 }
 
-// meetOverHTTP reads the card of the agent at an address: its own, or that of its card.
-func (f *Feature) meetOverHTTP(ctx context.Context, address, token string) (route, error) {
-	at, err := url.Parse(address)
-	if err != nil || at.Host == "" || at.User != nil || at.Scheme != "http" && at.Scheme != "https" {
-		return route{}, errors.New("an agent's URL starts with http:// or https://, and holds no password")
-	}
-	if !strings.HasSuffix(at.Path, ".json") {
-		at = at.JoinPath(a2asrv.WellKnownAgentCardPath)
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, at.String(), nil)
-	if err != nil {
-		return route{}, err
-	}
-	response, err := f.overHTTP(token).RoundTrip(request)
-	if err != nil {
-		return route{}, blame(at.Host, err)
-	}
-	defer response.Body.Close()
-	var offered struct {
-		SupportedInterfaces []wire.AgentInterface
-		Capabilities        wire.AgentCapabilities
-	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxCard)).Decode(&offered); err != nil {
-		return route{}, fmt.Errorf("%s is not an agent card", at)
-	}
-	for _, binding := range []wire.TransportProtocol{wire.TransportProtocolJSONRPC, wire.TransportProtocolHTTPJSON} {
-		for _, way := range offered.SupportedInterfaces {
-			endpoint, err := at.Parse(way.URL)
-			if err != nil || way.ProtocolBinding != binding || !strings.HasPrefix(string(way.ProtocolVersion), "1.") {
-				continue
-			}
-			endpoint.Scheme, endpoint.Host, endpoint.User = at.Scheme, at.Host, nil // a card cannot send tasks and token elsewhere
-			return route{URL: address, Token: token, Card: card{
-				Endpoint: endpoint.String(), Tenant: way.Tenant, REST: binding == wire.TransportProtocolHTTPJSON, Streaming: offered.Capabilities.Streaming,
-				Once: slices.ContainsFunc(offered.Capabilities.Extensions, func(e wire.AgentExtension) bool { return e.URI == onceURI }),
-			}}, nil
+// ping needs no trust, so it also takes the id of a peer that has only been seen.
+func (f *Feature) ping(ctx context.Context, name string) (any, error) {
+	p, err := findPeer(f.db.Read(ctx), name)
+	if errors.As(err, new(unknownPeerError)) {
+		if state, _ := f.nodeState(ctx); !state.Met[name].Seen.IsZero() {
+			p, err = peer{ID: name, Alias: name}, nil
 		}
 	}
-	return route{}, fmt.Errorf("the agent at %s does not offer A2A 1.0 over JSON-RPC or HTTP+JSON", at.Host)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := f.roundTrip(ctx, p)
+	if ctx.Err() != nil {
+		return nil, callError(p.Alias, context.Cause(ctx))
+	}
+	latency := answer.Latency.Round(time.Microsecond).String()
+	return pingResult{"ping", p.Alias, pong{PeerID: p.ID, Success: true, Latency: latency, Relayed: answer.Relayed, Message: "pong"}}, err
+}
+
+// roundTrip times libp2p's ping, or the request for an HTTP agent's card.
+func (f *Feature) roundTrip(ctx context.Context, p peer) (answer p2p.Pong, err error) {
+	if !p.overP2P() {
+		if p.URL == "" {
+			return answer, errNoAddress(p)
+		}
+		began := time.Now()
+		_, err := f.fetchCard(ctx, p.URL, p.Token)
+		return p2p.Pong{Latency: time.Since(began)}, err
+	}
+	link, err := f.network.ready(ctx)
+	if err != nil {
+		return answer, err
+	}
+	if answer, err = p2p.Ping.Do(ctx, link, p2p.Peer{ID: p.ID, Addrs: p.Addrs}); err != nil {
+		err = callError(p.Alias, err)
+	}
+	return answer, err
 }

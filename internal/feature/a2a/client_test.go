@@ -5,10 +5,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"claw/e2e/rig"
 	"claw/internal/store"
 	"claw/internal/store/storetest"
 )
@@ -27,7 +29,7 @@ func (s *site) trustOdd(endpoint func(w http.ResponseWriter, r *http.Request, bo
 	}))
 	s.t.Cleanup(server.Close)
 	_, err := s.trust(s.t.Context(), "odd", server.URL)
-	must(s.t, err)
+	rig.Must(s.t, err)
 }
 
 func emit(w http.ResponseWriter, result string) error {
@@ -118,13 +120,40 @@ func TestAnAnswerLostOnTheWayFromClawIsFetchedWithoutASecondTask(t *testing.T) {
 		}))
 		defer front.Close()
 		_, err := here.trust(t.Context(), "there", front.URL+" "+there.secret("here"))
-		must(t, err)
+		rig.Must(t, err)
 		got, err := here.run(request{Action: "submit", Peer: "there", Message: "hello"})
-		must(t, err)
+		rig.Must(t, err)
 		got, err = here.run(request{Action: "resume", Peer: "there", TaskID: got.TaskID})
 		tasks, _ := store.One(there.db.Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM a2a_tasks`)
 		if got.Content != "hello" || tasks != 1 || sends.Load() != 2 {
 			t.Errorf("%+v, %v, with %d tasks there from %d requests", got, err, tasks, sends.Load())
+		}
+	})
+}
+
+func TestDataAndLinksInAResultDoNotRunIntoItsText(t *testing.T) {
+	s := newSite(t, storetest.Open(t), echo)
+	s.trustOdd(func(w http.ResponseWriter, _ *http.Request, _ string) {
+		_ = emit(w, `{"task":{"id":"t","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"artifactId":"a","parts":`+
+			`[{"text":"It is "},{"text":"4"},{"data":2},{"url":"http://example.com/x"},{"text":"More."}]}]}}`)
+	})
+	if got, err := s.run(request{Action: "submit", Peer: "odd", Message: "hello"}); got.Content != "It is 4\n2\n[file: http://example.com/x]\nMore." {
+		t.Errorf("%q, %v", got.Content, err)
+	}
+}
+
+func FuzzACardNamesNoOtherHost(f *testing.F) {
+	for _, endpoint := range []string{"/rpc", "https://user:secret@other.example/rpc?x#y", "//other.example", "http:other.example", "http:////other.example", ""} {
+		f.Add(`{"supportedInterfaces":[{"url":"` + endpoint + `","protocolBinding":"JSONRPC","protocolVersion":"1.0"}],"capabilities":{"extensions":[{"uri":"` + onceURI + `"}]}}`)
+	}
+	at := &url.URL{Scheme: "https", Host: "agent.example", Path: "/card.json"}
+	f.Fuzz(func(t *testing.T, body string) {
+		offered, err := parseCard(at, strings.NewReader(body))
+		if err != nil {
+			return
+		}
+		if endpoint, err := url.Parse(offered.Endpoint); err != nil || endpoint.Scheme != at.Scheme || endpoint.Host != at.Host || endpoint.User != nil {
+			t.Fatalf("the agent would be called at %q", offered.Endpoint)
 		}
 	})
 }

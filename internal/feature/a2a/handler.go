@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"math"
 
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
 
@@ -21,7 +20,7 @@ import (
 type handler struct {
 	*Feature
 	caller peer
-	hold   func(*task) error // see meter.hold
+	hold   func(*task) error // see quota.hold
 }
 
 // forPeer keeps the gateway's own troubles out of an answer.
@@ -39,7 +38,7 @@ func forPeer(err error) error {
 
 // load returns one of the caller's tasks.
 func (h handler) load(ctx context.Context, id wire.TaskID) (*task, error) {
-	t, err := owned(h.db.Read(ctx), h.caller, id)
+	t, err := ownedTask(h.db.Read(ctx), h.caller, id)
 	if err != nil {
 		return nil, err
 	}
@@ -50,40 +49,51 @@ func (h handler) load(ctx context.Context, id wire.TaskID) (*task, error) {
 func served(t *task, history *int) *wire.Task {
 	shown := *t.Served
 	if history != nil {
-		shown.History = shown.History[len(shown.History)-min(max(*history, 0), len(shown.History)):]
+		kept := min(max(*history, 0), len(shown.History))
+		shown.History = shown.History[len(shown.History)-kept:]
 	}
 	return &shown
 }
 
 func (h handler) SendMessage(ctx context.Context, request *wire.SendMessageRequest) (wire.SendMessageResult, error) {
-	t, w, err := h.accept(ctx, request)
+	a, err := h.check(request)
+	if err != nil {
+		return nil, err
+	}
+	w := h.watchers.add(a.taskID)
+	defer w.close()
+	t, err := h.accept(ctx, a)
 	if err != nil {
 		return nil, forPeer(err)
 	}
-	defer w.close()
 	config := cmp.Or(request.Config, new(wire.SendMessageConfig))
 	if !config.ReturnImmediately {
-		t, err = h.follow(ctx, w, t, (*task).resting, func(wire.Event) {})
+		t, err = h.follow(ctx, w, t, (*task).settled, func(wire.Event) {})
 	}
 	return served(t, config.HistoryLength), forPeer(err)
 }
 
 func (h handler) SendStreamingMessage(ctx context.Context, request *wire.SendMessageRequest) iter.Seq2[wire.Event, error] {
 	return stream(ctx, func(ctx context.Context, yield func(wire.Event)) error {
-		t, w, err := h.accept(ctx, request)
+		a, err := h.check(request)
 		if err != nil {
 			return err
 		}
+		w := h.watchers.add(a.taskID)
 		defer w.close()
+		t, err := h.accept(ctx, a)
+		if err != nil {
+			return err
+		}
 		yield(served(t, cmp.Or(request.Config, new(wire.SendMessageConfig)).HistoryLength))
-		_, err = h.follow(ctx, w, t, (*task).resting, yield)
+		_, err = h.follow(ctx, w, t, (*task).settled, yield)
 		return err
 	})
 }
 
 func (h handler) SubscribeToTask(ctx context.Context, request *wire.SubscribeToTaskRequest) iter.Seq2[wire.Event, error] {
 	return stream(ctx, func(ctx context.Context, yield func(wire.Event)) error {
-		w := h.watch(string(request.ID))
+		w := h.watchers.add(string(request.ID))
 		defer w.close()
 		t, err := h.load(ctx, request.ID)
 		if err != nil {
@@ -122,54 +132,38 @@ func (h handler) GetTask(ctx context.Context, request *wire.GetTaskRequest) (*wi
 }
 
 func (h handler) CancelTask(ctx context.Context, request *wire.CancelTaskRequest) (*wire.Task, error) {
-	var t *task
-	if err := h.db.Write(ctx, func(tx *store.Tx) (err error) {
-		if t, err = owned(tx, h.caller, request.ID); err == nil {
-			t, err = h.cancelInbound(tx, t.ID)
-		}
-		return err
-	}); err != nil {
+	t, err := h.cancelOwned(ctx, h.caller, request.ID)
+	if err != nil {
 		return nil, forPeer(err)
 	}
 	return t.Served, nil
 }
 
-// maxPage is the bytes of text and files after which a page takes no further task.
-const maxPage = 1 << 20
+const (
+	defaultPageSize, maxPageSize = 50, 100
+	// maxPageBytes is the text and files after which a page takes no further task.
+	maxPageBytes = 1 << 20
+	// A page's token is the time and the id of the task before it.
+	pageTokenFormat = "%d_%s"
+)
 
 func (h handler) ListTasks(ctx context.Context, request *wire.ListTasksRequest) (*wire.ListTasksResponse, error) {
-	page := &wire.ListTasksResponse{Tasks: []*wire.Task{}, PageSize: cmp.Or(request.PageSize, 50)}
-	if page.PageSize < 0 || page.PageSize > 100 {
-		return nil, invalid("pageSize must be from 1 to 100")
+	pageSize := cmp.Or(request.PageSize, defaultPageSize)
+	if pageSize < 0 || pageSize > maxPageSize {
+		return nil, invalid("pageSize must be from 1 to %d", maxPageSize)
 	}
-	var state, afterID string
-	var since, after int64 = 0, math.MaxInt64
-	if request.PageToken != "" {
-		if _, err := fmt.Sscanf(text.Clean(request.PageToken), "%d_%s", &after, &afterID); err != nil {
-			return nil, invalid("the pageToken is not one of this agent's")
-		}
-	}
-	if request.Status != "" && request.Status != wire.TaskStateUnspecified {
-		state = stateOf(request.Status)
-	}
-	if request.StatusTimestampAfter != nil {
-		since = request.StatusTimestampAfter.UnixMilli()
-	}
-	const matching = ` FROM a2a_tasks WHERE user_id = $1 AND direction = 'inbound' AND $2 IN ('', context_id) AND $3 IN ('', state) AND updated_at >= $4`
-	r, filter := h.db.Read(ctx), []any{h.caller.UserID, text.Clean(request.ContextID), state, since}
-	total, countErr := store.One(r, store.Column[int], `SELECT COUNT(*)`+matching, filter...)
-	found, err := store.All(r, summaryFields, `SELECT `+taskColumns+matching+` AND (updated_at, id) < ($5, $6) ORDER BY updated_at DESC, id DESC LIMIT $7`,
-		append(filter, after, afterID, page.PageSize+1)...)
-	if err := cmp.Or(countErr, err); err != nil {
+	found, total, err := h.findTasks(h.db.Read(ctx), request, pageSize+1)
+	if err != nil {
 		return nil, forPeer(err)
 	}
-	page.TotalSize = total
-	for i, size := 0, 0; i < len(found); i++ {
-		if i == page.PageSize || size > maxPage {
-			page.NextPageToken = fmt.Sprintf("%d_%s", found[i-1].Updated.UnixMilli(), found[i-1].ID)
+	page := &wire.ListTasksResponse{Tasks: []*wire.Task{}, PageSize: pageSize, TotalSize: total}
+	bytes := 0
+	for i, summary := range found {
+		if i == pageSize || bytes > maxPageBytes {
+			page.NextPageToken = fmt.Sprintf(pageTokenFormat, found[i-1].Updated.UnixMilli(), found[i-1].ID)
 			break
 		}
-		t, err := h.load(ctx, wire.TaskID(found[i].ID))
+		t, err := h.load(ctx, wire.TaskID(summary.ID))
 		if err != nil {
 			return nil, forPeer(err)
 		}
@@ -177,10 +171,37 @@ func (h handler) ListTasks(ctx context.Context, request *wire.ListTasksRequest) 
 		if !request.IncludeArtifacts {
 			shown.Artifacts = nil
 		}
-		size += t.size()
+		bytes += t.size()
 		page.Tasks = append(page.Tasks, shown)
 	}
 	return page, nil
+}
+
+// findTasks returns the caller's matching tasks from the request's page on, without their details, and how many match in all.
+func (h handler) findTasks(r store.Reader, request *wire.ListTasksRequest, limit int) (found []task, total int, err error) {
+	var where store.Where
+	where.Equal("user_id", h.caller.UserID)
+	where.Equal("direction", inbound)
+	where.Equal("context_id", text.Clean(request.ContextID))
+	if request.Status != "" && request.Status != wire.TaskStateUnspecified {
+		where.Equal("state", stateOf(request.Status))
+	}
+	if request.StatusTimestampAfter != nil {
+		where.And("updated_at >= ?", request.StatusTimestampAfter.UnixMilli())
+	}
+	if total, err = store.One(r, store.Column[int], `SELECT COUNT(*) FROM a2a_tasks`+where.String(), where.Args...); err != nil {
+		return nil, 0, err
+	}
+	if request.PageToken != "" {
+		var lastUpdate int64
+		var lastID string
+		if _, err := fmt.Sscanf(text.Clean(request.PageToken), pageTokenFormat, &lastUpdate, &lastID); err != nil {
+			return nil, 0, invalid("the pageToken is not one of this agent's")
+		}
+		where.And("(updated_at, id) < ("+where.Arg(lastUpdate)+", ?)", lastID)
+	}
+	found, err = newestTasks(r, &where, limit)
+	return found, total, err
 }
 
 func (handler) GetTaskPushConfig(context.Context, *wire.GetTaskPushConfigRequest) (*wire.PushConfig, error) {

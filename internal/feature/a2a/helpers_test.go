@@ -12,6 +12,7 @@ import (
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
 
+	"claw/e2e/rig"
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/api"
@@ -33,7 +34,7 @@ type site struct {
 
 func newSite(t *testing.T, db *store.DB, agent gateway.Handler) *site {
 	directory, err := access.Open(t.Context(), db, "owner")
-	must(t, err)
+	rig.Must(t, err)
 	g := gateway.New(gateway.Options{
 		DB: db, Directory: directory, Actions: action.NewRegistry(nil), Spaces: workspace.Spaces(t.TempDir()), ParallelTurns: 1000,
 	}, agent)
@@ -62,13 +63,6 @@ func newSite(t *testing.T, db *store.DB, agent gateway.Handler) *site {
 	return s
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // echo answers with the message, except that "hang" waits to be stopped.
 func echo(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
 	if turn.Message.Text == "hang" {
@@ -79,7 +73,7 @@ func echo(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
 
 func (s *site) secret(alias string) string {
 	said, err := s.token(s.t.Context(), alias)
-	must(s.t, err)
+	rig.Must(s.t, err)
 	return said[strings.LastIndex(said, " ")+1:]
 }
 
@@ -106,6 +100,6 @@ func saying(words string) *wire.SendMessageRequest {
 func send(t *testing.T, caller a2aclient.Transport, request *wire.SendMessageRequest) *wire.Task {
 	t.Helper()
 	result, err := caller.SendMessage(t.Context(), nil, request)
-	must(t, err)
+	rig.Must(t, err)
 	return result.(*wire.Task)
 }

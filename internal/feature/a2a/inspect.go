@@ -22,32 +22,32 @@ func (f *Feature) inspect(ctx context.Context, r request) (any, error) {
 		return nil, err
 	}
 	if r.is("tasks") {
-		return f.tasks(ctx, r, trusted)
+		return f.listTasks(ctx, r, trusted)
 	}
-	state, down := p2p.State{}, ErrDisabled
+	state, down := p2p.State{}, errDisabled
 	if f.Config.Enabled {
-		state, down = f.look(ctx)
+		state, down = f.nodeState(ctx)
 	}
 	peers := describePeers(trusted, state.Met)
 	if r.is("peers") {
-		return peersResult{r.Action, r.Filter, slices.DeleteFunc(peers, func(p Peer) bool { return !p.matches(r.Filter) })}, nil
+		return peersResult{r.Action, r.Filter, filterPeers(peers, r.Filter)}, nil
 	}
 	status := f.status(state, down, peers)
 	status.RecentTaskCount, err = store.One(f.db.Read(ctx), store.Column[int], `SELECT COUNT(*) FROM a2a_tasks`)
 	return statusResult{r.Action, status}, err
 }
 
-func (f *Feature) status(state p2p.State, down error, peers []Peer) Status {
+func (f *Feature) status(state p2p.State, down error, peers []peerInfo) statusInfo {
 	relays := len(f.Config.Relays) > 0
-	s := Status{
+	s := statusInfo{
 		Enabled: f.Config.Enabled, ActiveTransport: "libp2p", LifecycleState: "running", RuntimeMode: "node",
-		LocalPeerID: state.ID, ListenAddrs: list(state.ListenAddrs), AdvertisedAddrs: list(state.Addrs), RelayAddrs: list(state.RelayAddrs),
+		LocalPeerID: state.ID, ListenAddrs: orEmpty(state.ListenAddrs), AdvertisedAddrs: orEmpty(state.Addrs), RelayAddrs: orEmpty(state.RelayAddrs),
 		Reachability: "unknown", KnownPeers: len(peers), PeerStateCounts: map[string]int{},
 		StateRetentionSecs: int(f.Config.Keep.Seconds()), StartedAt: f.started, LastError: state.Problem,
 		RelayClientEnabled: relays, AutoRelayEnabled: relays, HolePunchEnabled: relays, DiscoveryEnabled: state.Discovery,
 	}
 	switch {
-	case errors.Is(down, ErrDisabled):
+	case errors.Is(down, errDisabled):
 		s.ActiveTransport, s.LifecycleState, s.StartedAt = "none", "disabled", time.Time{}
 	case errors.Is(down, errHTTPOnly):
 		s.ActiveTransport, s.Ready = "http", true
@@ -60,31 +60,31 @@ func (f *Feature) status(state p2p.State, down error, peers []Peer) Status {
 	default:
 		s.Ready = true
 	}
-	s.WarmupComplete = s.Ready && (!relays || len(s.RelayAddrs) > 0 || state.Problem != "")
+	awaitsRelay := relays && len(s.RelayAddrs) == 0 && state.Problem == ""
+	s.WarmupComplete = s.Ready && !awaitsRelay
 	if len(s.RelayAddrs) > 0 {
 		s.Reachability = "relay"
 	}
 	for _, p := range peers {
 		s.PeerStateCounts[p.State]++
-		for filter, count := range map[string]*int{"trusted": &s.TrustedPeers, "connected": &s.ConnectedPeers, "discovered": &s.DiscoveredPeers} {
-			if p.matches(filter) {
-				*count++
-			}
-		}
 	}
+	s.TrustedPeers = len(filterPeers(peers, "trusted"))
+	s.ConnectedPeers = len(filterPeers(peers, "connected"))
+	s.DiscoveredPeers = len(filterPeers(peers, "discovered"))
 	return s
 }
 
-// list is a slice that is [] in JSON when empty.
-func list(items []string) []string { return append([]string{}, items...) }
+// orEmpty is a slice that is [] in JSON when empty.
+func orEmpty(items []string) []string { return append([]string{}, items...) }
 
 // describePeers lists the trusted peers, and then the others that the companion has met.
-func describePeers(trusted []peer, met map[string]p2p.Contact) []Peer {
+func describePeers(trusted []peer, met map[string]p2p.Contact) []peerInfo {
 	strangers := maps.Clone(met)
-	peers := []Peer{}
-	add := func(p Peer) {
+	peers := []peerInfo{}
+	add := func(p peerInfo) {
 		c := met[p.PeerID]
-		p.Connected, p.Relayed, p.LastSeen, p.LastConnectedAt, p.LastDisconnectAt = c.Connected, c.Relayed, c.Seen, c.ConnectedAt, c.Disconnect
+		p.Connected, p.Relayed = c.Connected, c.Relayed
+		p.LastSeen, p.LastConnectedAt, p.LastDisconnectAt = c.Seen, c.ConnectedAt, c.Disconnect
 		switch {
 		case c.Relayed:
 			p.State = "connected-relayed"
@@ -101,46 +101,57 @@ func describePeers(trusted []peer, met map[string]p2p.Contact) []Peer {
 	}
 	for _, p := range trusted {
 		delete(strangers, p.ID)
-		addrs := list(p.Addrs)
+		addrs := orEmpty(p.Addrs)
 		if p.URL != "" {
 			addrs = append(addrs, p.Card.Endpoint)
 		}
-		add(Peer{PeerID: p.ID, Alias: p.Alias, LocalUser: userName(p.Alias), Trusted: true, Authorized: true, Addrs: addrs})
+		add(peerInfo{PeerID: p.ID, Alias: p.Alias, LocalUser: userName(p.Alias), Trusted: true, Authorized: true, Addrs: addrs})
 	}
 	for _, id := range slices.Sorted(maps.Keys(strangers)) {
 		if !met[id].Seen.IsZero() {
-			add(Peer{PeerID: id, Addrs: list(met[id].Addrs)})
+			add(peerInfo{PeerID: id, Addrs: orEmpty(met[id].Addrs)})
 		}
 	}
 	return peers
 }
 
-func (p Peer) matches(filter string) bool {
-	return map[string]bool{
-		"all": true, "connected": p.Connected, "trusted": p.Trusted, "authorized": p.Authorized, "relayed": p.Relayed,
-		"discovered": p.State == "discovered-untrusted", "disconnected": p.State == "disconnected",
-	}[filter]
+func filterPeers(peers []peerInfo, filter string) []peerInfo {
+	return slices.DeleteFunc(slices.Clone(peers), func(p peerInfo) bool {
+		return !map[string]bool{
+			"all": true, "connected": p.Connected, "trusted": p.Trusted, "authorized": p.Authorized, "relayed": p.Relayed,
+			"discovered": p.State == "discovered-untrusted", "disconnected": p.State == "disconnected",
+		}[filter]
+	})
 }
 
-func (f *Feature) tasks(ctx context.Context, r request, trusted []peer) (any, error) {
+func (f *Feature) listTasks(ctx context.Context, r request, trusted []peer) (_ any, err error) {
 	var only peer
 	if r.Peer != "" {
-		var err error
 		if only, err = findPeer(f.db.Read(ctx), r.Peer); err != nil {
 			return nil, err
 		}
 	}
-	found, err := store.All(f.db.Read(ctx), summaryFields, `SELECT `+taskColumns+` FROM a2a_tasks WHERE $1 IN ('', peer_id)
-		AND ($2 IN ('all', direction, state) OR $2 IN ('active', 'resumable') AND state NOT IN ('completed', 'failed', 'cancelled'))
-		ORDER BY updated_at DESC, id DESC LIMIT $3`, only.ID, r.Filter, maxListed+1)
+	var where store.Where
+	where.And("? IN ('', peer_id)", only.ID)
+	switch r.Filter {
+	case inbound, outbound:
+		where.Equal("direction", r.Filter)
+	case failed:
+		where.Equal("state", failed)
+	case "active", "resumable":
+		for _, ended := range []string{completed, failed, cancelled} {
+			where.And("state <> ?", ended)
+		}
+	}
+	found, err := newestTasks(f.db.Read(ctx), &where, maxListed+1)
 	aliases := map[string]string{}
 	for _, p := range trusted {
 		aliases[p.ID] = p.Alias
 	}
-	result := tasksResult{Action: r.Action, Filter: r.Filter, Peer: only.Alias, Tasks: []Task{}, More: len(found) > maxListed}
+	result := tasksResult{Action: r.Action, Filter: r.Filter, Peer: only.Alias, Tasks: []taskInfo{}, More: len(found) > maxListed}
 	for _, t := range found[:min(len(found), maxListed)] {
 		user, _ := f.Gateway.Directory.User(ctx, t.UserID) // it is gone only if the task is too
-		result.Tasks = append(result.Tasks, Task{
+		result.Tasks = append(result.Tasks, taskInfo{
 			TaskID: t.ID, PeerID: t.PeerID, Alias: cmp.Or(aliases[t.PeerID], t.PeerID), SessionKey: t.conversation(), ContextID: t.ContextID,
 			State: t.State, Direction: t.Direction, Resumable: !t.ended(), LocalUser: user.Name, LastError: t.Error, UpdatedAt: t.Updated,
 		})

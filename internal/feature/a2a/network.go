@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
@@ -14,6 +15,13 @@ import (
 	"claw/internal/store"
 )
 
+const (
+	// startWait is how long a request waits for the companion's first start.
+	startWait = 10 * time.Second
+	// leadWait is how long a gateway waits for the lead before it takes another for the one that listens.
+	leadWait = 2 * time.Second
+)
+
 var (
 	errStarting = errors.New("A2A is still starting")
 	errHTTPOnly = errors.New("libp2p is off, since [a2a] has neither listen addresses nor relays")
@@ -21,9 +29,9 @@ var (
 
 // A network is the companion, as far as it is ready.
 type network struct {
-	wanted bool
-	tried  chan struct{} // closed once the first start has worked or failed
-	settle func()
+	wanted     bool
+	tried      chan struct{} // closed once the first start has worked or failed
+	closeTried func()
 
 	mu      sync.Mutex
 	link    *companion.Link
@@ -32,7 +40,8 @@ type network struct {
 
 func newNetwork(cfg config.A2A) *network {
 	n := &network{wanted: len(cfg.Listen)+len(cfg.Relays) > 0, tried: make(chan struct{}), failure: errStarting}
-	if n.settle = sync.OnceFunc(func() { close(n.tried) }); !n.wanted {
+	n.closeTried = sync.OnceFunc(func() { close(n.tried) })
+	if !n.wanted {
 		n.set(nil, errHTTPOnly)
 	}
 	return n
@@ -42,7 +51,7 @@ func (n *network) set(link *companion.Link, failure error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.link, n.failure = link, failure
-	n.settle()
+	n.closeTried()
 }
 
 // ready returns the link, having given a first start a moment to finish.
@@ -50,11 +59,20 @@ func (n *network) ready(ctx context.Context) (*companion.Link, error) {
 	select {
 	case <-n.tried:
 	case <-ctx.Done():
-	case <-time.After(10 * time.Second):
+	case <-time.After(startWait):
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.link, n.failure
+}
+
+// RoundTrip goes through the companion that runs now, which need not be the one at a task's start.
+func (n *network) RoundTrip(r *http.Request) (*http.Response, error) {
+	link, err := n.ready(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	return link.RoundTrip(r)
 }
 
 func (f *Feature) keepCompanion(ctx context.Context) {
@@ -88,7 +106,7 @@ func (f *Feature) session(ctx context.Context, link *companion.Link) error {
 	if _, err := p2p.Start.Do(ctx, link, identity); err != nil {
 		return err
 	}
-	following := time.AfterFunc(2*time.Second, func() { f.network.set(link, nil) })
+	following := time.AfterFunc(leadWait, func() { f.network.set(link, nil) })
 	defer following.Stop()
 
 	ctx, end := context.WithCancel(ctx)
@@ -96,21 +114,27 @@ func (f *Feature) session(ctx context.Context, link *companion.Link) error {
 	return f.db.Lead(ctx, "a2a", func(leading context.Context) error {
 		defer end() // the way to stop listening is a new companion
 		following.Stop()
-		state, err := p2p.Listen.Do(leading, link, p2p.Listening{Addrs: f.Config.Listen, Discovery: f.Config.Discovery})
-		if err == nil {
-			_, err = f.db.Exec(leading, `INSERT INTO a2a_nodes (id, addrs) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET addrs = $2`,
-				state.ID, store.JSON(state.Addrs))
+		if err := f.listen(leading, link); err != nil {
+			return err
 		}
-		if err == nil {
-			f.network.set(link, nil)
-			<-leading.Done()
-		}
-		return err
+		f.network.set(link, nil)
+		<-leading.Done()
+		return nil
 	})
 }
 
-// look asks the companion how things stand.
-func (f *Feature) look(ctx context.Context) (state p2p.State, err error) {
+// listen makes the node reachable, and tells the other gateways where.
+func (f *Feature) listen(ctx context.Context, link *companion.Link) error {
+	state, err := p2p.Listen.Do(ctx, link, p2p.Listening{Addrs: f.Config.Listen, Discovery: f.Config.Discovery})
+	if err != nil {
+		return err
+	}
+	_, err = f.db.Exec(ctx, `INSERT INTO a2a_nodes (id, addrs) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET addrs = $2`, state.ID, store.JSON(state.Addrs))
+	return err
+}
+
+// nodeState asks the companion how things stand.
+func (f *Feature) nodeState(ctx context.Context) (state p2p.State, err error) {
 	link, err := f.network.ready(ctx)
 	if err == nil {
 		state, err = p2p.Look.Do(ctx, link, companion.None{})

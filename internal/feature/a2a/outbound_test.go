@@ -12,6 +12,7 @@ import (
 
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
 
+	"claw/e2e/rig"
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/store"
@@ -30,12 +31,12 @@ func (s *site) trustThrough(there *site, front func(call int32, w http.ResponseW
 	}))
 	s.t.Cleanup(server.Close)
 	_, err := s.trust(s.t.Context(), "there", server.URL+" "+there.secret("here"))
-	must(s.t, err)
+	rig.Must(s.t, err)
 }
 
 func (s *site) column(name string) []string {
 	values, err := store.All(s.db.Read(s.t.Context()), store.Column[string], `SELECT `+name+` FROM a2a_tasks`)
-	must(s.t, err)
+	rig.Must(s.t, err)
 	return values
 }
 
@@ -52,7 +53,7 @@ func TestATaskWhoseMessageMayHaveArrivedIsNotGivenUpAtALaterRefusal(t *testing.T
 		}
 	})
 	got, err := here.run(request{Action: "submit", Peer: "there", Message: "hang"})
-	must(t, err)
+	rig.Must(t, err)
 	if got, err = here.run(request{Action: "resume", Peer: "there", TaskID: got.TaskID}); err != nil || got.State != interrupted {
 		t.Errorf("a task that runs there is %s here: %v", got.State, err)
 	}
@@ -62,7 +63,7 @@ func TestATaskWhoseMessageMayHaveArrivedIsNotGivenUpAtALaterRefusal(t *testing.T
 	calm.Store(true)
 	for range 100 { // the task is no longer on the first page
 		_, err := here.run(request{Action: "submit", Peer: "there", Message: "hello"})
-		must(t, err)
+		rig.Must(t, err)
 	}
 	got, err = here.run(request{Action: "cancel", Peer: "there", TaskID: got.TaskID})
 	if states := strings.Join(there.column("state"), " "); err != nil || got.State != cancelled || strings.Contains(states, running) {
@@ -118,7 +119,7 @@ func TestASubmitCommandThatIsRunAgainAfterACrashGoesOnWithItsTask(t *testing.T) 
 				t.Error("the gateway would not run it again")
 			}
 			result, err := invocation.Run(ctx, call)
-			must(t, err)
+			rig.Must(t, err)
 			return result.(taskResult).Snapshot
 		}
 		first, other, again := command(life, "1"), command(t.Context(), "2"), command(t.Context(), "1")
@@ -138,15 +139,15 @@ func TestAResultTooLargeForAnEventComesWhenTheMessageIsSentAgain(t *testing.T) {
 		there.handler.ServeHTTP(w, r)
 	})
 	got, err := here.run(request{Action: "submit", Peer: "there", Message: "hang"})
-	must(t, err)
+	rig.Must(t, err)
 	id := there.column("id")[0]
-	must(t, there.db.Write(t.Context(), func(tx *store.Tx) error {
+	rig.Must(t, there.db.Write(t.Context(), func(tx *store.Tx) error {
 		served, err := lockTask(tx, id)
 		if err != nil {
 			return err
 		}
 		served.Served.Artifacts = []*wire.Artifact{{ID: "big", Parts: wire.ContentParts{wire.NewRawPart(make([]byte, 8<<20))}}}
-		return there.move(tx, served, wire.TaskStateCompleted, "")
+		return there.setState(tx, served, wire.TaskStateCompleted, "")
 	}))
 	linked.Store(true)
 	if got, err = here.run(request{Action: "resume", Peer: "there", TaskID: got.TaskID}); got.State != completed || len(got.Files) != 1 {
@@ -161,7 +162,7 @@ func TestLongMessagesMakeAPageShort(t *testing.T) {
 		send(t, caller, saying(strings.Repeat("x", chat.MaxText)))
 	}
 	page, err := caller.ListTasks(t.Context(), nil, &wire.ListTasksRequest{})
-	must(t, err)
+	rig.Must(t, err)
 	if len(page.Tasks) == 8 || page.NextPageToken == "" {
 		t.Errorf("a page holds %d tasks of half a megabyte each", len(page.Tasks))
 	}

@@ -16,29 +16,45 @@ import (
 	"claw/internal/workspace"
 )
 
+// filesFolder has a folder for each task with files, in its user's workspace.
+const filesFolder = "a2a"
+
 // maxFiles is how many files one message or one result may have. Together they may be as large as chat.MaxFile.
 const maxFiles = 50
 
-// read splits parts into their words, joined by a separator, and their files. A link stays a link: nothing is fetched on a peer's word.
-func read(parts []*wire.Part, separator string) (words string, files []*wire.Part) {
-	var pieces []string
+func textParts(words string) wire.ContentParts { return wire.ContentParts{wire.NewTextPart(words)} }
+
+// splitParts returns the words of parts, and their files. Two texts in a row are joined by a separator,
+// and data and links get lines of their own. A link stays a link: nothing is fetched on a peer's word.
+func splitParts(parts []*wire.Part, separator string) (words string, files []*wire.Part) {
+	var joined strings.Builder
+	afterText := false
+	add := func(piece string, isText bool) {
+		if isText && afterText {
+			joined.WriteString(separator)
+		} else if joined.Len() > 0 {
+			joined.WriteString("\n")
+		}
+		joined.WriteString(piece)
+		afterText = isText
+	}
 	for _, part := range parts {
 		if part == nil {
 			continue
 		}
 		switch content := part.Content.(type) {
 		case wire.Text:
-			pieces = append(pieces, string(content))
+			add(string(content), true)
 		case wire.URL:
-			pieces = append(pieces, fmt.Sprintf("[%s: %s]", cmp.Or(part.Filename, "file"), content))
+			add(fmt.Sprintf("[%s: %s]", cmp.Or(part.Filename, "file"), content), false)
 		case wire.Data:
 			encoded, _ := json.Marshal(content.Value) // it came from JSON
-			pieces = append(pieces, string(encoded))
+			add(string(encoded), false)
 		case wire.Raw:
 			files = append(files, part)
 		}
 	}
-	return text.Clean(strings.Join(pieces, separator)), files
+	return text.Clean(joined.String()), files
 }
 
 // wordsOf is the text of a message, which may be nil.
@@ -46,7 +62,7 @@ func wordsOf(m *wire.Message) string {
 	if m == nil {
 		return ""
 	}
-	words, _ := read(m.Parts, "\n")
+	words, _ := splitParts(m.Parts, "\n")
 	return words
 }
 
@@ -57,12 +73,28 @@ func resultOf(artifacts []*wire.Artifact) (words string, files []*wire.Part) {
 		if artifact == nil {
 			continue
 		}
-		said, attached := read(artifact.Parts, "")
-		if files = append(files, attached...); said != "" {
+		said, attached := splitParts(artifact.Parts, "")
+		files = append(files, attached...)
+		if said != "" {
 			texts = append(texts, said)
 		}
 	}
 	return strings.Join(texts, "\n\n"), files
+}
+
+// outcome is what a task has to show: its question, its result, or else what the agent said with its last state.
+func outcome(status wire.TaskStatus, artifacts []*wire.Artifact) (words string, files []*wire.Part) {
+	words, files = resultOf(artifacts)
+	state := stateOf(status.State)
+	if status.Message == nil || state == failed {
+		return words, files
+	}
+	said, attached := splitParts(status.Message.Parts, "\n")
+	files = append(files, attached...)
+	if state == inputRequired {
+		return cmp.Or(said, words), files
+	}
+	return cmp.Or(words, said), files
 }
 
 func sizeOf(files []*wire.Part) (size int) {
@@ -106,11 +138,16 @@ func (f *Feature) filePart(space, file string) (*wire.Part, error) {
 	return part, err
 }
 
-func (f *Feature) removeFiles(t *task) error {
-	root, err := f.Gateway.Spaces.Root(t.UserID)
+// removeFiles deletes a folder of a workspace, and the one above it if that is then empty.
+func (f *Feature) removeFiles(space, folder string) error {
+	root, err := f.Gateway.Spaces.Root(space)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	return root.RemoveAll(t.folder())
+	err = root.RemoveAll(folder)
+	if above := path.Dir(folder); above != filesFolder { // another task may be about to write there
+		_ = root.Remove(above)
+	}
+	return err
 }

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
+	wire "github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/google/uuid"
 
 	"claw/internal/access"
@@ -25,6 +27,8 @@ const tokenKind = "a2a"
 
 // webPrefix starts the id of a peer that has no libp2p identity.
 const webPrefix = "http-"
+
+const maxAlias = 32 // characters
 
 // A peer is an agent that the owner trusts.
 type peer struct {
@@ -54,12 +58,15 @@ func peerOfUser(r store.Reader, userID string) (peer, error) {
 	return store.One(r, peerFields, selectPeers+` WHERE user_id = $1`, userID)
 }
 
-// unknownPeer is findPeer's error for a name that is neither an alias nor a trusted id.
-type unknownPeer struct{ error }
+// lockPeer keeps a peer's new tasks apart from each other, and from its removal.
+func lockPeer(tx *store.Tx, p peer) error { return tx.Lock("a2a peer " + p.ID) }
+
+// unknownPeerError is findPeer's error for a name that is neither an alias nor a trusted id.
+type unknownPeerError struct{ error }
 
 // findPeer takes an alias, in any letter case, or a peer id.
 func findPeer(r store.Reader, name string) (peer, error) {
-	name = text.Line(name, 100)
+	name = text.Line(name, 4*maxAlias) // no alias and no id has more bytes
 	p, err := store.One(r, peerFields, selectPeers+` WHERE alias = $1 OR id = $2`, strings.ToLower(name), name)
 	if !errors.Is(err, store.ErrNotFound) {
 		return p, err
@@ -68,21 +75,19 @@ func findPeer(r store.Reader, name string) (peer, error) {
 	if err != nil {
 		return p, err
 	} else if len(aliases) == 0 {
-		return p, unknownPeer{fmt.Errorf("unknown peer %q; none is trusted yet: the owner adds one with /a2a trust ALIAS PAYLOAD", name)}
+		return p, unknownPeerError{fmt.Errorf("unknown peer %q; none is trusted yet: the owner adds one with /a2a trust ALIAS PAYLOAD", name)}
 	}
-	return p, unknownPeer{fmt.Errorf("unknown peer %q; the trusted peers are: %s", name, strings.Join(aliases, ", "))}
+	return p, unknownPeerError{fmt.Errorf("unknown peer %q; the trusted peers are: %s", name, strings.Join(aliases, ", "))}
 }
 
 // trust adds the peer that a payload, a peer id or a URL names, or renews the way to it.
 func (f *Feature) trust(ctx context.Context, alias, target string) (string, error) {
 	var p peer
 	var err error
-	if words := strings.Fields(target); !strings.Contains(words[0], "://") {
-		p, err = f.meetOverP2P(ctx, target)
-	} else if len(words) > 2 {
-		err = errors.New("give the URL and at most a token")
+	if words := strings.Fields(target); strings.Contains(words[0], "://") {
+		p, err = f.peerAtURL(ctx, words[0], words[1:])
 	} else {
-		p.route, err = f.meetOverHTTP(ctx, words[0], strings.Join(words[1:], ""))
+		p, err = f.peerOfPayload(ctx, target)
 	}
 	if err != nil {
 		return "", err
@@ -100,7 +105,17 @@ func (f *Feature) trust(ctx context.Context, alias, target string) (string, erro
 	return fmt.Sprintf("A2A peer %s is trusted (%s). It takes your tasks once it trusts your /a2a pair.", alias, p.ID), err
 }
 
-func (f *Feature) meetOverP2P(ctx context.Context, target string) (peer, error) {
+func (f *Feature) peerAtURL(ctx context.Context, address string, rest []string) (p peer, err error) {
+	if len(rest) > 1 {
+		return p, errors.New("give the URL and at most a token")
+	}
+	p.URL, p.Token = address, strings.Join(rest, "")
+	p.Card, err = f.fetchCard(ctx, p.URL, p.Token)
+	return p, err
+}
+
+// peerOfPayload also takes a bare peer id.
+func (f *Feature) peerOfPayload(ctx context.Context, target string) (peer, error) {
 	link, err := f.network.ready(ctx)
 	if err != nil {
 		return peer{}, err
@@ -112,7 +127,7 @@ func (f *Feature) meetOverP2P(ctx context.Context, target string) (peer, error) 
 	if other.ID, err = p2p.Check.Do(ctx, link, other); err != nil {
 		return peer{}, cmp.Or(damaged, err)
 	}
-	self, err := f.look(ctx)
+	self, err := f.nodeState(ctx)
 	if err == nil && self.ID == other.ID {
 		err = errors.New("that is this gateway's own payload; use the one that /a2a pair prints on the other side")
 	}
@@ -121,10 +136,11 @@ func (f *Feature) meetOverP2P(ctx context.Context, target string) (peer, error) 
 
 // enrol returns the peer of an alias, and makes it with its guest user at first need. An empty id stands for any HTTP agent.
 func (f *Feature) enrol(tx *store.Tx, alias, id string) (peer, error) {
-	if len(alias) > 32 || strings.ContainsFunc(alias, func(r rune) bool {
+	forbidden := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
-	}) {
-		return peer{}, errors.New("an alias is a short name of at most 32 letters, digits, dots, dashes and underscores")
+	}
+	if utf8.RuneCountInString(alias) > maxAlias || strings.ContainsFunc(alias, forbidden) {
+		return peer{}, fmt.Errorf("an alias is a short name of at most %d letters, digits, dots, dashes and underscores", maxAlias)
 	}
 	if err := tx.Lock("a2a peers"); err != nil {
 		return peer{}, err
@@ -136,7 +152,9 @@ func (f *Feature) enrol(tx *store.Tx, alias, id string) (peer, error) {
 	for _, p := range known {
 		if p.Alias != alias {
 			return p, fmt.Errorf("that peer is already trusted as %s", p.Alias)
-		} else if p.ID != id && (id != "" || p.overP2P()) {
+		}
+		bothOverHTTP := id == "" && !p.overP2P()
+		if p.ID != id && !bothOverHTTP {
 			return p, fmt.Errorf("%s is the alias of another peer; /a2a untrust %[1]s first", alias)
 		}
 	}
@@ -149,7 +167,7 @@ func (f *Feature) enrol(tx *store.Tx, alias, id string) (peer, error) {
 	if err := f.Gateway.Directory.Create(tx, chat.User{ID: p.UserID, Rank: chat.Guest}); err != nil {
 		return p, err
 	}
-	if err := f.rank(tx, p, chat.Guest); err != nil {
+	if err := f.setRank(tx, p, chat.Guest); err != nil {
 		return p, err
 	}
 	return p, tx.Exec(`INSERT INTO a2a_peers (id, alias, user_id, route) VALUES ($1, $2, $3, '{}')`, p.ID, p.Alias, p.UserID)
@@ -157,12 +175,12 @@ func (f *Feature) enrol(tx *store.Tx, alias, id string) (peer, error) {
 
 func userName(alias string) string { return "a2a:" + alias }
 
-func (f *Feature) rank(tx *store.Tx, p peer, rank chat.Rank) error {
+func (f *Feature) setRank(tx *store.Tx, p peer, rank chat.Rank) error {
 	f.Gateway.Directory.Changed(tx)
 	return tx.Exec(`UPDATE users SET name = $2, rank = $3 WHERE id = $1`, p.UserID, userName(p.Alias), int(rank))
 }
 
-func revoke(tx *store.Tx, p peer) error {
+func revokeToken(tx *store.Tx, p peer) error {
 	return tx.Exec(`DELETE FROM tokens WHERE kind = $1 AND user_id = $2`, tokenKind, p.UserID)
 }
 
@@ -173,20 +191,21 @@ func (f *Feature) untrust(ctx context.Context, name string) (said string, err er
 		if err != nil {
 			return err
 		}
-		if err := tx.Lock("a2a peer " + p.ID); err != nil {
+		if err := lockPeer(tx, p); err != nil {
 			return err
 		}
 		open, err := store.All(tx, store.Column[string], `SELECT id FROM a2a_tasks WHERE user_id = $1 AND state IN ($2, $3)`, p.UserID, running, inputRequired)
-		for _, id := range open {
-			if err == nil {
-				_, err = f.cancelInbound(tx, id)
-			}
-		}
 		if err != nil {
 			return err
 		}
+		for _, id := range open {
+			// On PostgreSQL it may have ended since it was listed.
+			if _, err := f.cancelInbound(tx, id); err != nil && !errors.Is(err, wire.ErrTaskNotCancelable) {
+				return err
+			}
+		}
 		said = fmt.Sprintf("A2A peer %s is no longer trusted.", p.Alias)
-		return cmp.Or(revoke(tx, p), f.rank(tx, p, chat.Guest), f.Gateway.Stop(tx, gateway.Selection{UserID: p.UserID}),
+		return cmp.Or(revokeToken(tx, p), f.setRank(tx, p, chat.Guest), f.Gateway.Stop(tx, gateway.Selection{UserID: p.UserID}),
 			tx.Exec(`DELETE FROM a2a_peers WHERE id = $1`, p.ID))
 	})
 	return said, err
@@ -196,13 +215,13 @@ func (f *Feature) untrust(ctx context.Context, name string) (said string, err er
 func (f *Feature) token(ctx context.Context, alias string) (said string, err error) {
 	err = f.db.Write(ctx, func(tx *store.Tx) error {
 		p, err := findPeer(tx, alias)
-		if errors.As(err, new(unknownPeer)) {
+		if errors.As(err, new(unknownPeerError)) {
 			p, err = f.enrol(tx, alias, "")
 		}
 		if err != nil {
 			return err
 		}
-		if err := revoke(tx, p); err != nil {
+		if err := revokeToken(tx, p); err != nil {
 			return err
 		}
 		secret, err := f.Gateway.Directory.Issue(tx, access.Token{Kind: tokenKind, UserID: p.UserID, Expires: time.Now().AddDate(100, 0, 0)})
@@ -215,7 +234,7 @@ func (f *Feature) token(ctx context.Context, alias string) (said string, err err
 // grant sets the rights with which a peer's tasks run.
 func (f *Feature) grant(ctx context.Context, name, rights string) (said string, err error) {
 	var rank chat.Rank
-	if rank.UnmarshalText([]byte(rights)) != nil || rank != chat.Guest && rank != chat.Member {
+	if err := rank.UnmarshalText([]byte(rights)); err != nil || rank < chat.Guest || rank > chat.Member {
 		return "", errors.New("a peer can be a guest or a member")
 	}
 	err = f.db.Write(ctx, func(tx *store.Tx) error {
@@ -224,7 +243,7 @@ func (f *Feature) grant(ctx context.Context, name, rights string) (said string, 
 			return err
 		}
 		said = fmt.Sprintf("Tasks from A2A peer %s now run with a %s's rights.", p.Alias, rank)
-		return f.rank(tx, p, rank)
+		return f.setRank(tx, p, rank)
 	})
 	return said, err
 }

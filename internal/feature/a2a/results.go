@@ -9,8 +9,8 @@ import (
 	"claw/internal/p2p"
 )
 
-// Status is how A2A stands.
-type Status struct {
+// statusInfo is how A2A stands.
+type statusInfo struct {
 	Enabled         bool   `json:"enabled"`
 	ActiveTransport string `json:"activeTransport"`
 	// LifecycleState is disabled, starting, running, degraded (usable, but see LastError) or failed.
@@ -40,8 +40,8 @@ type Status struct {
 	DiscoveryEnabled   bool           `json:"discoveryEnabled"`
 }
 
-// A Peer is another agent, trusted or only seen.
-type Peer struct {
+// A peerInfo is another agent, trusted or only seen.
+type peerInfo struct {
 	PeerID           string    `json:"peerId"`
 	Alias            string    `json:"alias,omitempty"`
 	LocalUser        string    `json:"localUser,omitempty"`
@@ -56,8 +56,8 @@ type Peer struct {
 	Addrs            []string  `json:"addrs"`
 }
 
-// A Task is a line of the list of tasks.
-type Task struct {
+// A taskInfo is a line of the list of tasks.
+type taskInfo struct {
 	TaskID     string    `json:"taskId"`
 	PeerID     string    `json:"peerId"`
 	Alias      string    `json:"alias"` // the peer's id, once it is no longer trusted
@@ -71,11 +71,11 @@ type Task struct {
 	UpdatedAt  time.Time `json:"updatedAt"`
 }
 
-// A page is a result's text: a heading, and a line for each fact.
-type page []string
+// A report is a result's text: a heading, and a line for each fact.
+type report []string
 
 // add writes a line for each value that is not empty.
-func (p *page) add(label string, values ...string) {
+func (p *report) add(label string, values ...string) {
 	for _, value := range values {
 		if value != "" {
 			*p = append(*p, label+": "+value)
@@ -83,7 +83,7 @@ func (p *page) add(label string, values ...string) {
 	}
 }
 
-func (p page) String() string { return strings.Join(p, "\n") }
+func (p report) String() string { return strings.Join(p, "\n") }
 
 func yesOrNo(yes bool) string {
 	if yes {
@@ -93,12 +93,12 @@ func yesOrNo(yes bool) string {
 }
 
 type statusResult struct {
-	Action string `json:"action"`
-	Status Status `json:"status"`
+	Action string     `json:"action"`
+	Status statusInfo `json:"status"`
 }
 
 func (r statusResult) String() string {
-	s, p := r.Status, page{"A2A Status"}
+	s, p := r.Status, report{"A2A Status"}
 	p.add("State", s.LifecycleState)
 	p.add("Ready", yesOrNo(s.Ready))
 	p.add("Transport", s.ActiveTransport)
@@ -112,13 +112,13 @@ func (r statusResult) String() string {
 }
 
 type peersResult struct {
-	Action string `json:"action"`
-	Filter string `json:"filter"`
-	Peers  []Peer `json:"peers"`
+	Action string     `json:"action"`
+	Filter string     `json:"filter"`
+	Peers  []peerInfo `json:"peers"`
 }
 
 func (r peersResult) String() string {
-	p := page{"A2A Peers"}
+	p := report{"A2A Peers"}
 	for _, peer := range r.Peers {
 		line := cmp.Or(peer.Alias, peer.PeerID) + " - " + peer.State
 		if peer.LocalUser != "" {
@@ -136,15 +136,15 @@ func (r peersResult) String() string {
 }
 
 type tasksResult struct {
-	Action string `json:"action"`
-	Filter string `json:"filter"`
-	Peer   string `json:"peer,omitempty"`
-	Tasks  []Task `json:"tasks"`
-	More   bool   `json:"more,omitempty"`
+	Action string     `json:"action"`
+	Filter string     `json:"filter"`
+	Peer   string     `json:"peer,omitempty"`
+	Tasks  []taskInfo `json:"tasks"`
+	More   bool       `json:"more,omitempty"`
 }
 
 func (r tasksResult) String() string {
-	p := page{"A2A Tasks"}
+	p := report{"A2A Tasks"}
 	for _, t := range r.Tasks {
 		p = append(p, fmt.Sprintf("%s - %s [%s] peer=%s resumable=%s", t.TaskID, t.State, t.Direction, t.Alias, yesOrNo(t.Resumable)))
 	}
@@ -163,7 +163,7 @@ type pairResult struct {
 }
 
 func (r pairResult) String() string {
-	p := page{"A2A Pairing Payload"}
+	p := report{"A2A Pairing Payload"}
 	p.add("PeerID", r.Pairing.ID)
 	p.add("Addr", r.Pairing.Addrs...)
 	p.add("Payload", r.Payload)
@@ -213,7 +213,10 @@ type snapshot struct {
 }
 
 func snapshotOf(t *task) snapshot {
-	s := snapshot{t.ID, t.PeerID, t.conversation(), t.ContextID, t.State, !t.ended(), t.Content, t.Files, t.Error, t.Updated}
+	s := snapshot{
+		TaskID: t.ID, PeerID: t.PeerID, SessionKey: t.conversation(), ContextID: t.ContextID, State: t.State,
+		Resumable: !t.ended(), Content: t.Content, Files: t.Files, Error: t.Error, UpdatedAt: t.Updated,
+	}
 	if t.Direction == inbound {
 		s.Content, _ = outcome(t.Served.Status, t.Served.Artifacts)
 	}
@@ -221,7 +224,7 @@ func snapshotOf(t *task) snapshot {
 }
 
 func (r taskResult) String() string {
-	s, p := r.Snapshot, page{"A2A Task"}
+	s, p := r.Snapshot, report{"A2A Task"}
 	p.add("Peer", r.Peer)
 	p.add("TaskID", s.TaskID)
 	p.add("State", s.State)

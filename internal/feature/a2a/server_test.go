@@ -100,7 +100,7 @@ func TestCancellingATaskLeavesTheNextOfItsContext(t *testing.T) {
 		next.Message.ContextID, next.Config.ReturnImmediately = hung.ContextID, true
 		send(t, caller, next)
 		_, err := caller.CancelTask(t.Context(), nil, &wire.CancelTaskRequest{ID: hung.ID})
-		must(t, err)
+		rig.Must(t, err)
 		next.Config.ReturnImmediately = false
 		if state := send(t, caller, next).Status.State; state != wire.TaskStateCompleted {
 			t.Error(state)
@@ -121,7 +121,7 @@ func TestPagesHoldEachTaskOnceAndOldTasksGoWithTheirFilesAndConversations(t *tes
 		hung := send(t, caller, saying("hang"))
 		for request := (wire.ListTasksRequest{PageSize: 3, Status: wire.TaskStateCompleted}); ; {
 			page, err := caller.ListTasks(t.Context(), nil, &request)
-			must(t, err)
+			rig.Must(t, err)
 			for _, task := range page.Tasks {
 				got = append(got, task.ID)
 			}
@@ -134,7 +134,7 @@ func TestPagesHoldEachTaskOnceAndOldTasksGoWithTheirFilesAndConversations(t *tes
 		}
 
 		files, _ := filepath.Glob(filepath.Join(string(s.Gateway.Spaces), "*", "a2a", "*", "*", "x"))
-		must(t, s.prune(t.Context(), time.Now().Add(time.Hour)))
+		rig.Must(t, s.prune(t.Context(), time.Now().Add(time.Hour)))
 		left, err := caller.ListTasks(t.Context(), nil, &wire.ListTasksRequest{})
 		if err != nil || len(left.Tasks) != 1 || left.Tasks[0].ID != hung.ID || len(s.forgotten) != 7 || len(files) != 7 {
 			t.Fatalf("left %+v (%v), forgot %v, had files %v", left, err, s.forgotten, files)
@@ -166,10 +166,10 @@ func TestAStreamAddsUpToTheStoredResultHoweverTheAnswerWasWritten(t *testing.T) 
 		}), 0, 10).Draw(r, "events")
 		events = append(events, chat.Event{Kind: chat.Wrote, Text: rapid.SampledFrom([]string{".", ". " + askMark}).Draw(r, "end")})
 		script.Store(&events)
-		p := &pursuit{remote: &remote{Transport: caller, card: card{Streaming: true}}, task: &task{detail: detail{Unsent: saying("go").Message}}, arrived: func() {}}
-		must(t, p.send(t.Context()))
+		p := &tracker{remote: &remote{Transport: caller, card: card{Streaming: true}}, task: &task{detail: detail{Unsent: saying("go").Message}}}
+		rig.Must(t, p.send(t.Context()))
 		stored, err := caller.GetTask(t.Context(), nil, &wire.GetTaskRequest{ID: p.task.RemoteID})
-		must(t, err)
+		rig.Must(t, err)
 		streamed, _ := resultOf(p.artifacts)
 		if want, _ := resultOf(stored.Artifacts); streamed != want || want == "" || p.status.State != stored.Status.State {
 			r.Fatalf("streamed %q (%s), stored %q (%s)", streamed, p.status.State, want, stored.Status.State)
@@ -218,9 +218,8 @@ func TestWhatIsTooMuchOrMalformedIsRefused(t *testing.T) {
 	send(t, bob, saying("another peer is not held up"))
 
 	flooder, err := findPeer(s.db.Read(ctx), "bob")
-	must(t, err)
-	kept, _ := s.meters.Load(flooder.ID)
-	kept.(*meter).bytes.AllowN(time.Now(), dailyBytes-1<<20)
+	rig.Must(t, err)
+	s.quotaOf(flooder).bytes.AllowN(time.Now(), dailyBytes-1<<20)
 	_, err = bob.SendMessage(ctx, nil, saying(strings.Repeat("x", 8<<20)))
 	if err == nil { // the refusal may come while the request is still being written, and break the connection
 		t.Error("a peer past its daily bytes was served")
@@ -270,7 +269,7 @@ func TestOnlyAPeersCurrentTokenOpensTheEndpointAndItOpensNothingElse(t *testing.
 	s := newSite(t, storetest.Open(t), echo)
 	replaced, revoked, current := s.secret("ann"), s.secret("bob"), s.secret("ann")
 	_, err := s.untrust(t.Context(), "bob")
-	must(t, err)
+	rig.Must(t, err)
 	for _, token := range []string{"", "guess", replaced, revoked} {
 		_, err := a2aclient.NewJSONRPCTransport(s.url+"/a2a", &http.Client{Transport: s.overHTTP(token)}).SendMessage(t.Context(), nil, saying("hello"))
 		wantError(t, err, "401")
@@ -279,4 +278,38 @@ func TestOnlyAPeersCurrentTokenOpensTheEndpointAndItOpensNothingElse(t *testing.
 	if wantError(t, err, "401"); err == nil {
 		response.Body.Close()
 	}
+}
+
+func TestARefusedMessageLeavesNoFilesBehind(t *testing.T) {
+	s := newSite(t, storetest.Open(t), echo)
+	caller, request := s.caller("ann"), saying("hello")
+	request.Message.Parts = append(request.Message.Parts, wire.NewRawPart([]byte("x")))
+	send(t, caller, request)
+	rig.Must(t, s.prune(t.Context(), time.Now().Add(time.Hour)))
+	_, err := caller.SendMessage(t.Context(), nil, request)
+	wantError(t, err, "no longer kept")
+	if left, _ := filepath.Glob(filepath.Join(string(s.Gateway.Spaces), "*", "a2a", "*")); len(left) > 0 {
+		t.Errorf("no task will ever delete %v", left)
+	}
+}
+
+func TestUntrustWorksWhileATaskOfThePeerEnds(t *testing.T) {
+	db := storetest.OpenURL(t, storetest.PostgresURL(t))
+	s := newSite(t, db, echo)
+	id, untrusted := send(t, s.caller("ann"), saying("hang")).ID, make(chan error, 1)
+	rig.Must(t, db.Write(t.Context(), func(tx *store.Tx) error {
+		ending, err := lockTask(tx, string(id))
+		rig.Must(t, err)
+		go func() {
+			_, err := s.untrust(t.Context(), "ann")
+			untrusted <- err
+		}()
+		rig.Eventually(t, "untrust waits for the task", func() bool {
+			waits, _ := store.One(db.Read(t.Context()), store.Column[bool],
+				`SELECT EXISTS (SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')`)
+			return waits
+		})
+		return s.setState(tx, ending, wire.TaskStateCompleted, "")
+	}))
+	rig.Must(t, <-untrusted)
 }

@@ -3,6 +3,9 @@ package a2a
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
@@ -70,8 +73,8 @@ type detail struct {
 
 func (t *task) ended() bool { return t.State == completed || t.State == failed || t.State == cancelled }
 
-// resting says that nothing more will happen unless the submitter speaks.
-func (t *task) resting() bool { return t.ended() || t.State == inputRequired }
+// settled says that nothing more will happen unless the submitter speaks.
+func (t *task) settled() bool { return t.ended() || t.State == inputRequired }
 
 // size is the bytes of an inbound task's text and files.
 func (t *task) size() int {
@@ -87,7 +90,7 @@ func (t *task) size() int {
 func (t *task) conversation() string { return channelName + ":" + t.PeerID + ":" + t.ContextID }
 
 // folder holds the files that came with a task, or from it.
-func (t *task) folder() string { return "a2a/" + t.ID }
+func (t *task) folder() string { return filesFolder + "/" + t.ID }
 
 const taskColumns = `id, direction, peer_id, user_id, context_id, state, error, updated_at`
 
@@ -101,9 +104,41 @@ func loadTask(r store.Reader, id string) (*task, error) {
 	return &t, err
 }
 
+// findTask returns a task that is with a peer, in either direction.
+func findTask(r store.Reader, p peer, id string) (*task, error) {
+	t, err := loadTask(r, strings.TrimSpace(id))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	if t.PeerID != p.ID {
+		return nil, fmt.Errorf("unknown task %q; /a2a tasks peer %s lists those that are kept", text.Line(id, 60), p.Alias)
+	}
+	return t, nil
+}
+
+// ownedTask returns a task that a peer has submitted. Any other is not found.
+func ownedTask(r store.Reader, by peer, id wire.TaskID) (*task, error) {
+	t, err := loadTask(r, string(id))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	if t.PeerID != by.ID || t.Direction != inbound {
+		return nil, wire.ErrTaskNotFound
+	}
+	return t, nil
+}
+
+// newestTasks lists tasks without their details.
+func newestTasks(r store.Reader, where *store.Where, limit int) ([]task, error) {
+	query := `SELECT ` + taskColumns + ` FROM a2a_tasks` + where.String() + ` ORDER BY updated_at DESC, id DESC LIMIT ` + where.Arg(limit)
+	return store.All(r, summaryFields, query, where.Args...)
+}
+
+func taskLock(id string) string { return "a2a task " + text.Clean(id) }
+
 // lockTask is loadTask for a transaction that will change the task.
 func lockTask(tx *store.Tx, id string) (*task, error) {
-	if err := tx.Lock("a2a task " + text.Clean(id)); err != nil {
+	if err := tx.Lock(taskLock(id)); err != nil {
 		return nil, err
 	}
 	return loadTask(tx, id)
@@ -115,6 +150,22 @@ func (t *task) save(tx *store.Tx) error {
 		t.ID, t.Direction, t.PeerID, t.UserID, t.ContextID, t.State, t.Error, store.Time(&t.Updated), store.JSON(t.detail))
 }
 
+// insert stores a new outbound task, unless an earlier one has its origin. Its id is a time
+// to the nanosecond, or the next that is free, as not every clock ticks that often.
+func (t *task) insert(tx *store.Tx, at time.Time) (earlier *task, err error) {
+	for ; ; at = at.Add(time.Nanosecond) {
+		t.ID = fmt.Sprintf("remote-%s%09d", at.UTC().Format("20060102T150405"), at.Nanosecond())
+		switch taken, err := lockTask(tx, t.ID); {
+		case errors.Is(err, store.ErrNotFound):
+			return nil, t.save(tx)
+		case err != nil:
+			return nil, err
+		case t.Origin != "" && taken.Origin == t.Origin:
+			return taken, nil
+		}
+	}
+}
+
 // prune deletes the tasks that have not changed since a time. An inbound one takes
 // its files along, and its conversation if it is the last there.
 func (f *Feature) prune(ctx context.Context, before time.Time) error {
@@ -122,28 +173,41 @@ func (f *Feature) prune(ctx context.Context, before time.Time) error {
 	err := f.db.Write(ctx, func(tx *store.Tx) (err error) {
 		gone, err = store.All(tx, summaryFields, `DELETE FROM a2a_tasks WHERE updated_at < $1 AND NOT (direction = $2 AND state = $3)
 			RETURNING `+taskColumns, store.Time(&before), inbound, running)
-		if err != nil || len(gone) == 0 {
+		if err != nil {
 			return err
 		}
-		kept, err := store.All(tx, summaryFields, `SELECT `+taskColumns+` FROM a2a_tasks WHERE direction = $1`, inbound)
-		inUse := map[string]bool{}
-		for _, t := range kept {
-			inUse[t.conversation()] = true
-		}
-		for _, t := range gone {
-			if err == nil && t.Direction == inbound && !inUse[t.conversation()] {
-				err = f.Forget(tx, t.conversation())
-			}
-		}
-		return err
+		gone = slices.DeleteFunc(gone, func(t task) bool { return t.Direction != inbound })
+		return f.forgetConversations(tx, gone)
 	})
 	if err != nil {
 		return err
 	}
 	for _, t := range gone {
-		if t.Direction == inbound {
-			err = errors.Join(err, f.removeFiles(&t))
-		}
+		err = errors.Join(err, f.removeFiles(t.UserID, t.folder()))
 	}
 	return err
+}
+
+// forgetConversations deletes those of the tasks' conversations that no task has any more.
+func (f *Feature) forgetConversations(tx *store.Tx, gone []task) error {
+	if len(gone) == 0 {
+		return nil
+	}
+	kept, err := store.All(tx, summaryFields, `SELECT `+taskColumns+` FROM a2a_tasks WHERE direction = $1`, inbound)
+	if err != nil {
+		return err
+	}
+	unused := map[string]bool{}
+	for _, t := range gone {
+		unused[t.conversation()] = true
+	}
+	for _, t := range kept {
+		delete(unused, t.conversation())
+	}
+	for conversation := range unused {
+		if err := f.Forget(tx, conversation); err != nil {
+			return err
+		}
+	}
+	return nil
 }

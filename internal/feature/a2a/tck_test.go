@@ -18,6 +18,7 @@ import (
 
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
 
+	"claw/e2e/rig"
 	"claw/internal/chat"
 	"claw/internal/gateway"
 	"claw/internal/store"
@@ -44,7 +45,7 @@ func TestCompatibilityKit(t *testing.T) {
 	kit.Dir, kit.Stdout, kit.Stderr = os.Getenv("CLAW_TEST_A2A_TCK"), os.Stdout, os.Stderr
 	// One test wants the agent to answer with a bare message. Claw always makes a task, as the protocol allows.
 	kit.Env = append(os.Environ(), `PYTEST_ADDOPTS=-k "not TestMessageResponse"`)
-	must(t, kit.Run())
+	rig.Must(t, kit.Run())
 }
 
 // scenario is the agent that the kit expects, which chooses what to do by the message's id.
@@ -67,7 +68,7 @@ func (s *site) scenario(ctx context.Context, turn *gateway.Turn) (chat.Reply, er
 	case is("artifact-data"):
 		return artifact(wire.NewDataPart(map[string]any{"key": "value", "count": 42}))
 	case is("artifact-file"):
-		must(s.t, s.Gateway.Spaces.Write(turn.Space, "output.txt", strings.NewReader("output")))
+		rig.Must(s.t, s.Gateway.Spaces.Write(turn.Space, "output.txt", strings.NewReader("output")))
 		return chat.Reply{}, s.Gateway.Send(ctx, chat.Reply{To: turn.Message.From, File: &chat.File{Space: turn.Space, Path: "output.txt"}})
 	case is("artifact-text"):
 		return chat.Reply{Text: "Generated text content"}, nil
