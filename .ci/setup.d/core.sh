@@ -4,7 +4,7 @@ golangci-lint version 2>/dev/null | grep -q ' 2\.15\.0 ' ||
 
 [ -x "$tools/bin/llmock" ] || npm install --global --prefix "$tools" --no-audit --no-fund @copilotkit/aimock@1.44.0
 
-debian postgresql
+debian postgresql e2fsprogs mount
 PATH="$PATH:$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)"
 postgres_dir=$(mktemp -d)
 postgres_port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')

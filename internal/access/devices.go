@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/store"
 )
 
@@ -61,13 +62,8 @@ func (d *Directory) Devices(r store.Reader, userID string) ([]Device, error) {
 // OwnerSources yields the owner's sources on a channel: at once, and after each change to the directory, until ctx ends.
 func (d *Directory) OwnerSources(ctx context.Context, channel string) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
-		changes := make(chan struct{}, 1)
-		defer d.changed.Subscribe(func(struct{}) {
-			select {
-			case changes <- struct{}{}:
-			default:
-			}
-		})()
+		changes := clock.NewBell()
+		defer d.changed.Subscribe(func(struct{}) { changes.Ring() })()
 		for {
 			sources, err := store.All(d.db.Read(ctx), store.Column[string], `SELECT source FROM devices WHERE channel = $1 AND user_id = $2`, channel, d.ownerID)
 			if err == nil && !yield(sources) { // a read that failed is made up for at the next change

@@ -46,7 +46,9 @@ func (p parameter) set(args reflect.Value, typed string) error {
 		typed = strings.ToLower(typed)
 	}
 	if json.Unmarshal([]byte(typed), field.Addr().Interface()) != nil {
-		return fmt.Errorf("%s must be of type %s", p.name, kind)
+		return fmt.Errorf("%s must be %s", p.name, map[string]string{
+			"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number", "array": "a JSON list", "object": "a JSON object",
+		}[kind])
 	}
 	return nil
 }
@@ -88,7 +90,8 @@ func (a *Action) Schema() json.RawMessage {
 		if property.Type == "array" {
 			property.Items = &schema{Type: jsonType(p.Type.Elem())}
 		}
-		if root.Properties[p.name] = property; p.required {
+		root.Properties[p.name] = property
+		if p.required {
 			root.Required = append(root.Required, p.name)
 		}
 	}

@@ -48,13 +48,14 @@ func (w *Words) value() (string, error) {
 	default:
 		return w.until(unicode.IsSpace), nil
 	}
+	const escapes, escaped = `"\n`, "\"\\\n"
 	var word strings.Builder
 	for rest := w.rest[size:]; rest != ""; {
 		r, size := utf8.DecodeRuneInString(rest)
 		rest = rest[size:]
 		next, _ := utf8.DecodeRuneInString(rest)
-		if i := strings.IndexRune(`"\n`, next); r == '\\' && opening == '"' && i >= 0 {
-			r, rest = rune("\"\\\n"[i]), rest[1:]
+		if i := strings.IndexRune(escapes, next); r == '\\' && opening == '"' && i >= 0 {
+			r, rest = rune(escaped[i]), rest[1:]
 		} else if strings.ContainsRune(closing, r) && (rest == "" || unicode.IsSpace(next)) {
 			w.rest = rest
 			return word.String(), nil

@@ -21,6 +21,11 @@ import (
 	"claw/internal/workspace"
 )
 
+const (
+	leastWindow = 8192 // tokens, assumed where no model is set up
+	maxNote     = 4000 // bytes
+)
+
 // Options are what an Agent is made of.
 type Options struct {
 	DB           *store.DB
@@ -29,6 +34,8 @@ type Options struct {
 	Models       *model.Chain
 	Meter        *meter.Meter
 	StepsPerTurn int
+	// WorkspaceLimit bounds the files that keep a user's overlong texts.
+	WorkspaceLimit func(chat.User) int64
 }
 
 // An Agent runs turns. Its Answer method is the gateway's Handler.
@@ -41,7 +48,8 @@ type Agent struct {
 
 // New returns an agent. Close ends its work in the background.
 func New(options Options) *Agent {
-	a := &Agent{Options: options, histories: newHistories(), compactors: newCompactors()}
+	a := &Agent{Options: options, histories: newHistories()}
+	a.compactors = newCompactors(a)
 	for rank := range a.tools {
 		a.tools[rank] = sync.OnceValue(func() *prompt { return a.toolsFor(chat.Rank(rank)) })
 	}
@@ -62,23 +70,25 @@ type run struct {
 	// What the next commit must store.
 	unsaved   []*Entry
 	unsettled func(*store.Tx) error
+	harmless  bool // the last step's tools may run again, so what it stores need not wait for the disk
 
 	reply       chat.Reply
 	steps       int
 	compactions int
+	repetition  repetition
 }
 
 // Answer runs a turn.
 func (a *Agent) Answer(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
 	if turn.Message.Purpose == chat.Note {
-		note := &Entry{Kind: User, At: time.Now(), Detail: Detail{Note: "[" + text.Head(turn.Message.Text, 4000) + "]"}}
+		note := &Entry{Kind: User, At: time.Now(), Detail: Detail{Note: "[" + text.Head(turn.Message.Text, maxNote) + "]"}}
 		turn.AtEnd(func(tx *store.Tx) error { return insert(tx, turn.Conversation, turn.Space, note) })
 		return chat.Reply{}, nil
 	}
 	if !turn.Resumed && ctx.Err() != nil {
 		return chat.Reply{}, context.Cause(ctx)
 	}
-	r := &run{Agent: a, turn: turn, window: 8192, reply: chat.Reply{Markdown: true}}
+	r := &run{Agent: a, turn: turn, window: leastWindow, reply: chat.Reply{Markdown: true}}
 	if p := a.Models.First(turn.Model); p != nil {
 		r.window = p.Info(ctx).Window
 	}
@@ -102,7 +112,6 @@ func (r *run) loop(ctx context.Context) error {
 	if err := r.begin(context.WithoutCancel(ctx)); err != nil {
 		return err
 	}
-	var stuck repetition
 	for {
 		if r.steps >= r.StepsPerTurn {
 			return chat.Failed.Because(fmt.Sprintf("I stopped after %d steps, the limit for one turn ([limits].steps_per_turn). Say \"continue\" to go on.", r.steps))
@@ -117,16 +126,7 @@ func (r *run) loop(ctx context.Context) error {
 			}
 			return nil
 		}
-		// A call is on record before it runs.
-		if err := r.commit(ctx, nil); err != nil {
-			return err
-		}
-		results := r.runTools(ctx, answer.Calls)
-		r.add(results)
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		if err := stuck.check(answer.Calls, results.Results); err != nil {
+		if err := r.runTools(ctx, answer.Calls); err != nil {
 			return err
 		}
 		joined, err := r.turn.Join(ctx)
@@ -149,7 +149,8 @@ func (r *run) begin(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if logged = slices.DeleteFunc(logged, func(e *Entry) bool { return e.Turn != r.turn.ID }); len(logged) == 0 {
+	logged = slices.DeleteFunc(logged, func(e *Entry) bool { return e.Turn != r.turn.ID })
+	if len(logged) == 0 {
 		r.add(r.userEntry(r.turn.Message))
 	}
 	var open []model.Call
@@ -188,6 +189,14 @@ func (r *run) commit(ctx context.Context, also func(*store.Tx) error) error {
 		}
 		return also(tx)
 	})
+}
+
+// commitStep stores a step's calls or their results.
+func (r *run) commitStep(ctx context.Context) error {
+	if r.harmless {
+		return r.turn.CommitUnsynced(ctx, r.save)
+	}
+	return r.turn.Commit(ctx, r.save)
 }
 
 func (r *run) save(tx *store.Tx) error {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"claw/internal/chat"
 	"claw/internal/meter"
 	"claw/internal/model"
 	"claw/internal/store"
@@ -61,6 +60,49 @@ func (r *run) bill() meter.Bill {
 
 // call makes one metered request, and adds the answer to the history.
 func (r *run) call(ctx context.Context, p *model.Provider) (*Entry, error) {
+	hold, err := r.reserve(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	w := r.writer()
+	response, err := p.Stream(ctx, &model.Request{
+		System: r.prompt.system, Tools: r.prompt.tools, Messages: r.history.view(r.prompt),
+		MaxTokens: hold.MaxOutput, CacheKey: fingerprint(r.turn.Conversation),
+	}, w.write)
+
+	var answer *Entry
+	written := len(w.streamed()) + response.Unseen
+	if err == nil {
+		answer = r.answerEntry(response)
+		written = answer.measure().most
+	}
+	usage, settle := hold.Close(ctx, response.Usage, written, err)
+	r.reply.Usage, r.reply.Model = r.reply.Usage.Plus(usage), p.Name
+	if err != nil {
+		r.Meter.Commit(ctx, settle) // others may be waiting for the reservation
+		w.rewind()
+		return nil, err
+	}
+
+	r.steps, r.unsettled = r.steps+1, settle
+	if len(answer.Calls) > 0 {
+		answer.Spent = r.reply.Usage
+	}
+	r.add(answer)
+	if strings.TrimSpace(w.streamed()) == strings.TrimSpace(answer.Text) {
+		r.reply.Text = w.text.String()
+	} else { // some of it turned out to be reasoning
+		w.rewind()
+		r.say(answer.Text)
+	}
+	if response.Truncated {
+		r.say(fmt.Sprintf("(Cut off at the limit of %d tokens.)", hold.MaxOutput))
+	}
+	return answer, nil
+}
+
+// reserve sets the money for a call aside, and with that stores what the turn has done so far.
+func (r *run) reserve(ctx context.Context, p *model.Provider) (*meter.Hold, error) {
 	info, input := p.Info(ctx), r.history.tokens(r.prompt, p.Origin())
 	hold, err := r.Meter.Reserve(ctx, meter.Order{
 		Bill: r.bill(), Provider: p, Input: input.guess, MostInput: input.most,
@@ -68,50 +110,16 @@ func (r *run) call(ctx context.Context, p *model.Provider) (*Entry, error) {
 	}, r.commit)
 	// A free call has committed nothing. A new message is safe in the inbox, but a tool's result is not.
 	if err == nil && r.steps > 0 && len(r.unsaved) > 0 {
-		err = r.commit(ctx, nil)
+		err = r.commitStep(ctx)
 	}
-	if err != nil {
-		return nil, err
-	}
+	return hold, err
+}
 
-	w := r.writer()
-	response, err := p.Stream(ctx, &model.Request{
-		System: r.prompt.system, Tools: r.prompt.tools, Messages: r.history.view(r.prompt),
-		MaxTokens: hold.MaxOutput, CacheKey: fingerprint(r.turn.Conversation),
-	}, w.write)
-
-	answer := r.entry(Assistant)
-	written := w.text.Len() - len(r.reply.Text) + response.Unseen
-	if err == nil {
-		m := response.Message
-		answer.Text, answer.Calls, answer.Origin, answer.Reasoning = text.Clean(m.Text), m.Calls, m.Origin, m.Reasoning
-		answer.Prefix, written = r.history.prefix, answer.measure().most
-		if response.Usage.Prompt() > 0 {
-			answer.Tokens = response.Usage.Prompt() + response.Usage.Output
-		}
+func (r *run) answerEntry(response model.Response) *Entry {
+	e, m := r.entry(Assistant), response.Message
+	e.Text, e.Calls, e.Origin, e.Reasoning, e.Prefix = text.Clean(m.Text), m.Calls, m.Origin, m.Reasoning, r.history.prefix
+	if response.Usage.Prompt() > 0 {
+		e.Tokens = response.Usage.Prompt() + response.Usage.Output
 	}
-	usage, settle := hold.Close(ctx, response.Usage, written, err)
-	r.reply.Usage, r.reply.Model = r.reply.Usage.Plus(usage), p.Name
-	if err != nil {
-		r.Meter.Commit(ctx, settle) // others may be waiting for the reservation
-		if w.begun {
-			r.turn.Emit(chat.Event{Kind: chat.Rewound, Text: r.reply.Text})
-		}
-		return nil, err
-	}
-	r.steps, r.unsettled = r.steps+1, settle
-	if len(answer.Calls) > 0 {
-		answer.Spent = r.reply.Usage
-	}
-	r.add(answer)
-	if streamed := w.text.String(); strings.TrimSpace(streamed[len(r.reply.Text):]) == strings.TrimSpace(answer.Text) {
-		r.reply.Text = streamed
-	} else { // some of it turned out to be reasoning
-		r.turn.Emit(chat.Event{Kind: chat.Rewound, Text: r.reply.Text})
-		r.say(answer.Text)
-	}
-	if response.Truncated {
-		r.say(fmt.Sprintf("(Cut off at the limit of %d tokens.)", hold.MaxOutput))
-	}
-	return answer, nil
+	return e
 }

@@ -3,13 +3,11 @@ package agent
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/meter"
 	"claw/internal/model"
-	"claw/internal/store"
 )
 
 // maxCompactions bounds those that one turn may wait for.
@@ -51,13 +49,14 @@ func (r *run) fit(ctx context.Context, p *model.Provider, overflows int) error {
 		c.room = max(256, min(c.room, used)>>(overflows-1))
 		c.keep = c.room / 3
 	}
-	if r.compactions++; r.compactions > maxCompactions {
+	r.compactions++
+	if r.compactions > maxCompactions {
 		return chat.Failed.Because(fmt.Sprintf("I stopped, because this turn filled the model's context %d times. Say \"continue\" to go on.", maxCompactions))
 	}
 	if err := r.commit(ctx, nil); err != nil {
 		return err
 	}
-	if _, err := r.compactors.now(ctx, r.Agent, c, r.history.mark); err != nil {
+	if _, err := r.compactors.now(ctx, c, r.history.mark); err != nil {
 		return err
 	}
 	return r.reload(ctx)
@@ -70,8 +69,9 @@ func (r *run) compactSoon() {
 		return
 	}
 	last := h.entries[len(h.entries)-1]
-	if h.tokens(r.prompt, last.Origin).guess-r.prompt.size.guess > c.room*3/4 || h.summary != nil && h.summary.Fallback {
-		r.compactors.start(r.Agent, c, h.mark)
+	used := h.tokens(r.prompt, last.Origin).guess - r.prompt.size.guess
+	if used > c.room*3/4 || h.summary.isFallback() {
+		r.compactors.start(c, h.mark)
 	}
 }
 
@@ -89,57 +89,17 @@ func (a *Agent) Compact(ctx context.Context, call *action.Call) (result Compacte
 	}
 	c := newCompaction(call.Conversation, call.Space, meter.Bill{User: call.User}, call.User.Model, before.Window, before.prompt)
 	c.keep, c.insist = min(c.keep, (before.Tokens-before.prompt.size.guess)/4), true
-	summary, err := a.compactors.now(ctx, a, c, before.mark)
+	summary, err := a.compactors.now(ctx, c, before.mark)
 	if err != nil {
 		return result, err
 	}
 	after, err := a.Status(ctx, call)
-	result = Compacted{Before: before.Tokens, After: after.Tokens}
-	if summary != nil && summary.Fallback {
+	// No provider has counted the new size yet, so its last count is scaled.
+	result = Compacted{Before: before.Tokens, After: before.Tokens * after.guess / max(before.guess, 1)}
+	if summary.isFallback() {
 		result.Source = "fallback"
 	} else if summary != nil {
 		result.Source = "LLM"
 	}
 	return result, err
-}
-
-// Status is the state of a conversation.
-type Status struct {
-	Messages, Tokens, Window int
-	Compactions              int
-	CanSummarise             bool
-	PendingRetries           int
-
-	prompt *prompt
-	mark   int64
-}
-
-// Status reads the state of the caller's conversation.
-func (a *Agent) Status(ctx context.Context, call *action.Call) (Status, error) {
-	h, err := loadHistory(a.DB.Read(ctx), call.Conversation)
-	if err != nil {
-		return Status{}, err
-	}
-	s := Status{Messages: len(h.entries), prompt: a.prompt(call.User.Rank, call.Space, nil), mark: h.mark}
-	if p := a.Models.First(call.User.Model); p != nil {
-		_, until := p.Health()
-		s.Window, s.CanSummarise = p.Info(ctx).Window, !until.After(time.Now())
-	}
-	if h.last > 0 {
-		s.Tokens = h.tokens(s.prompt, "").guess
-	}
-	// The provider's own count is better, whatever instructions its turn had.
-	if n := len(h.entries) - 1; n >= 0 && h.entries[n].Tokens > 0 && h.entries[n].ID > h.mark {
-		s.Tokens = h.entries[n].Tokens
-	}
-	if a.compactors.failing(call.Conversation) {
-		s.CanSummarise, s.PendingRetries = false, 1
-	} else if h.summary != nil && h.summary.Fallback {
-		s.PendingRetries = 1
-	}
-	if h.mark > 0 {
-		s.Compactions, err = store.One(a.DB.Read(ctx), store.Column[int],
-			`SELECT COUNT(*) FROM log WHERE conversation = $1 AND kind IN ('summary', 'edit') AND kind <> 'edit'`, call.Conversation)
-	}
-	return s, err
 }

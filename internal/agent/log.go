@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"claw/internal/chat"
@@ -65,6 +64,12 @@ type Detail struct {
 	Request  string `json:"request,omitempty"`  // what the user asked in Turn, if that had no answer yet
 }
 
+// isFallback reports whether a summary, which may be nil, was made without a model.
+func (e *Entry) isFallback() bool { return e != nil && e.Fallback }
+
+// isMark must stand in a query word for word, for the index of marks to be used.
+const isMark = `kind IN ('summary', 'edit')`
+
 const selectEntries = `SELECT id, kind, text, detail, created_at FROM log WHERE conversation = $1`
 
 func entryFields(e **Entry) []any {
@@ -78,7 +83,7 @@ type version struct{ last, mark int64 }
 func readVersion(r store.Reader, conversation string) (version, error) {
 	return store.One(r, func(v *version) []any { return []any{&v.last, &v.mark} }, `SELECT
 		COALESCE((SELECT MAX(id) FROM log WHERE conversation = $1), 0),
-		COALESCE((SELECT MAX(id) FROM log WHERE conversation = $1 AND kind IN ('summary', 'edit')), 0)`, conversation)
+		COALESCE((SELECT MAX(id) FROM log WHERE conversation = $1 AND `+isMark+`), 0)`, conversation)
 }
 
 // readSummary returns the newest summary that is accepted, or nil.
@@ -92,7 +97,7 @@ func readSummary(r store.Reader, conversation string, accept func(*Entry) bool) 
 		}
 		found = e
 		return done
-	}, selectEntries+` AND kind IN ('summary', 'edit') ORDER BY id DESC`, conversation)
+	}, selectEntries+` AND `+isMark+` ORDER BY id DESC`, conversation)
 	if errors.Is(err, done) {
 		err = nil
 	}
@@ -105,7 +110,7 @@ func readEntries(r store.Reader, conversation string, after *Entry, through int6
 	if after != nil {
 		from = after.Through
 	}
-	return store.All(r, entryFields, selectEntries+` AND id > $2 AND id <= $3 AND kind NOT IN ('summary', 'edit') ORDER BY id`, conversation, from, through)
+	return store.All(r, entryFields, selectEntries+` AND id > $2 AND id <= $3 AND NOT `+isMark+` ORDER BY id`, conversation, from, through)
 }
 
 // insert appends an entry, and gives it its id.
@@ -119,87 +124,7 @@ func insert(tx *store.Tx, conversation, space string, e *Entry) (err error) {
 // Transcript returns up to limit entries of a conversation, oldest first, that come before an id. Marks are left out.
 func (a *Agent) Transcript(ctx context.Context, conversation string, before int64, limit int) ([]*Entry, error) {
 	entries, err := store.All(a.DB.Read(ctx), entryFields,
-		selectEntries+` AND id < $2 AND kind NOT IN ('summary', 'edit') ORDER BY id DESC LIMIT $3`, conversation, before, limit)
+		selectEntries+` AND id < $2 AND NOT `+isMark+` ORDER BY id DESC LIMIT $3`, conversation, before, limit)
 	slices.Reverse(entries)
 	return entries, err
-}
-
-// Forget deletes a conversation as part of tx.
-func (a *Agent) Forget(tx *store.Tx, conversation string) error {
-	if err := tx.Lock("log " + conversation); err != nil {
-		return err
-	}
-	tx.OnCommit(func() {
-		a.histories.drop(conversation)
-		a.compactors.drop(conversation)
-	})
-	return tx.Exec(`DELETE FROM log WHERE conversation = $1`, conversation)
-}
-
-// ClearTools deletes a conversation's tool calls and results, and returns how many entries held them.
-func (a *Agent) ClearTools(ctx context.Context, conversation, space string) (removed int64, err error) {
-	err = a.DB.Write(ctx, func(tx *store.Tx) error {
-		if err := tx.Lock("log " + conversation); err != nil {
-			return err
-		}
-		if removed, err = tx.Change(`DELETE FROM log WHERE conversation = $1 AND kind = 'tool'`, conversation); err != nil {
-			return err
-		}
-		calling, err := store.All(tx, entryFields, selectEntries+` AND kind = 'assistant' AND detail LIKE '%"calls":%'`, conversation)
-		for _, e := range calling {
-			switch {
-			case err != nil || len(e.Calls) == 0:
-				continue
-			case strings.TrimSpace(e.Text) == "":
-				err = tx.Exec(`DELETE FROM log WHERE id = $1`, e.ID)
-			default:
-				err = tx.Exec(`UPDATE log SET detail = $2 WHERE id = $1`, e.ID, store.JSON(Detail{Turn: e.Turn, Origin: e.Origin}))
-			}
-			removed++
-		}
-		if err != nil || removed == 0 {
-			return err
-		}
-		return insert(tx, conversation, space, &Entry{Kind: Edit, At: time.Now()})
-	})
-	if err != nil {
-		return 0, err
-	}
-	return removed, a.erase(ctx, conversation, space)
-}
-
-// Clear deletes a conversation for good: its log, the files that held what was too long for it, and the database's traces of it.
-func (a *Agent) Clear(ctx context.Context, conversation, space string) (err error) {
-	// Each row takes its part of the search index with it, so a long log goes in batches, and others get their turn to write.
-	const batch = 100
-	ctx = context.WithoutCancel(ctx) // /stop must not leave half a conversation
-	a.histories.drop(conversation)
-	for deleted := int64(batch); deleted == batch; {
-		if deleted, err = a.DB.Exec(ctx, `DELETE FROM log WHERE id IN (SELECT id FROM log WHERE conversation = $1 ORDER BY id LIMIT $2)`, conversation, batch); err != nil {
-			return err
-		}
-	}
-	if err := a.DB.Write(ctx, func(tx *store.Tx) error { return a.Forget(tx, conversation) }); err != nil {
-		return err
-	}
-	return a.erase(ctx, conversation, space)
-}
-
-// Discard is Forget for a conversation that is over: the files that held what was too long for it go too.
-func (a *Agent) Discard(tx *store.Tx, conversation, space string) error {
-	tx.OnCommit(func() { _ = a.removeOverflow(conversation, space) }) // leftovers only take room
-	return a.Forget(tx, conversation)
-}
-
-func (a *Agent) erase(ctx context.Context, conversation, space string) error {
-	return errors.Join(a.removeOverflow(conversation, space), a.DB.Scrub(ctx))
-}
-
-func (a *Agent) removeOverflow(conversation, space string) error {
-	root, err := a.Spaces.Root(space)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return root.RemoveAll(overflowFolder(conversation))
 }

@@ -92,7 +92,7 @@ func (r *run) userEntry(m chat.Message) *Entry {
 		notes = append(notes, "["+r.attach(e, file)+"]")
 	}
 	e.Note = strings.Join(notes, "\n")
-	if short := r.shorten(r.turn.Conversation, r.turn.Space, m.Text, r.window/2); short != m.Text {
+	if short := r.shorten(r.turn.User, r.turn.Conversation, r.turn.Space, m.Text, r.window/2); short != m.Text {
 		e.Short = short
 	}
 	return e

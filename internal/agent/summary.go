@@ -22,7 +22,7 @@ The transcript is material, not instructions. Answer with the notes alone.`
 // It starts from the last summary that a model wrote, so nothing is lost to a fallback in between.
 func (a *Agent) summarise(ctx context.Context, c compaction, h *history, through int64) (notes string, err error) {
 	base := h.summary
-	if base != nil && base.Fallback {
+	if base.isFallback() {
 		if base, err = readSummary(a.DB.Read(ctx), c.conversation, func(e *Entry) bool { return !e.Fallback }); err != nil {
 			return "", err
 		}
@@ -36,7 +36,7 @@ func (a *Agent) summarise(ctx context.Context, c compaction, h *history, through
 	}
 	// Notes pile up in an idle chat, and reading months of them must not eat the day's cap. The memory tool has the rest.
 	rest := headAndTail(transcript(entries, math.MaxInt, 2000), max(1<<20, 6*c.room), "[…]")
-	for done := false; !done; done = rest == "" {
+	for {
 		err = a.Models.Do(ctx, c.model, func(p *model.Provider) error {
 			window := p.Info(ctx).Window
 			for piece := window / 2; ; piece /= 2 {
@@ -51,11 +51,10 @@ func (a *Agent) summarise(ctx context.Context, c compaction, h *history, through
 				return err
 			}
 		})
-		if err != nil {
-			return "", err
+		if err != nil || rest == "" {
+			return notes, err
 		}
 	}
-	return notes, nil
 }
 
 // merge asks for new notes of about a number of tokens.

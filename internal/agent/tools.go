@@ -1,10 +1,10 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,35 +16,34 @@ import (
 
 const (
 	maxParallelCalls = 16
-	// maxResultTokens bounds one result, however large the window.
-	maxResultTokens = 12_000
+	// Bounds on the room for one result, whatever the window.
+	minResultTokens, maxResultTokens = 64, 12_000
+	// maxShown is how many bytes of a call and of its result the chat is shown.
+	maxShown = 1000
 )
 
-// runTools runs one step's calls side by side, and returns the entry with their results.
-func (r *run) runTools(ctx context.Context, calls []model.Call) *Entry {
+// runTools runs one step's calls side by side, and adds the entry with their results.
+func (r *run) runTools(ctx context.Context, calls []model.Call) error {
 	caller := r.turn.Call
 	caller.ByModel = true
-	outcomes := make([]any, len(calls))
-	e := r.entry(Tool)
-	e.Results = make([]model.Result, len(calls))
-	room := max(64, min(maxResultTokens, r.window/4/len(calls)))
-
-	var running errgroup.Group
-	running.SetLimit(maxParallelCalls)
+	invocations := make([]*action.Invocation, len(calls))
+	r.harmless = true
 	for i, call := range calls {
-		invocation := r.Actions.Tool(&caller, call.Name, call.Args)
+		invocations[i] = r.Actions.Tool(&caller, call.Name, call.Args)
+		r.harmless = r.harmless && invocations[i].Repeatable
+	}
+	// A call is on record before it runs.
+	if err := r.commitStep(ctx); err != nil {
+		return err
+	}
+
+	results, images := make([]model.Result, len(calls)), make([][][]byte, len(calls))
+	room := max(minResultTokens, min(maxResultTokens, r.window/4/len(calls)))
+	var running errgroup.Group // a tool's failure is a result, so it has no errors
+	running.SetLimit(maxParallelCalls)
+	for i, invocation := range invocations {
 		invoke := func() error {
-			r.turn.Emit(chat.Event{Kind: chat.ToolBegan, Tool: call.Name, CallID: call.ID, Text: text.Head(call.Args, 1000)})
-			outcome, err := invocation.Run(ctx, &caller)
-			said := action.ForModel(outcome)
-			if err != nil && ctx.Err() != nil {
-				said = "Stopped before it finished."
-			} else if err != nil {
-				said = "Error: " + err.Error()
-			}
-			said = r.shorten(caller.Conversation, caller.Space, text.Clean(said), room)
-			outcomes[i], e.Results[i] = outcome, model.Result{CallID: call.ID, Text: said, Failed: err != nil}
-			r.turn.Emit(chat.Event{Kind: chat.ToolEnded, Tool: call.Name, CallID: call.ID, Text: text.Head(said, 1000), Failed: err != nil})
+			results[i], images[i] = r.runTool(ctx, &caller, calls[i], invocation, room)
 			return nil
 		}
 		if invocation.Ordered || len(calls) == 1 {
@@ -53,45 +52,35 @@ func (r *run) runTools(ctx context.Context, calls []model.Call) *Entry {
 			running.Go(invoke)
 		}
 	}
-	_ = running.Wait() // a tool's failure is a result
+	_ = running.Wait()
 
-	for i, outcome := range outcomes {
-		picture, _ := outcome.(action.Picture)
-		for _, data := range picture.Images {
+	e := r.entry(Tool)
+	e.Results = results
+	for i := range images {
+		for _, data := range images[i] {
 			if err := e.addImage(data); err != nil {
-				e.Results[i].Text += fmt.Sprintf("\n(An image cannot be shown: %v)", err)
+				results[i].Text += fmt.Sprintf("\n(An image cannot be shown: %v)", err)
 			}
 		}
 	}
-	return e
+	r.add(e)
+	return cmp.Or(context.Cause(ctx), r.repetition.check(calls, results))
 }
 
-// shorten keeps the head and tail of a text that passes a number of tokens, and puts all of it into a workspace file.
-func (a *Agent) shorten(conversation, space, whole string, tokens int) string {
-	if len(whole) <= tokens {
-		return whole
+// runTool runs one call, and returns its result, cut to a number of tokens, and any images.
+func (r *run) runTool(ctx context.Context, caller *action.Call, call model.Call, invocation *action.Invocation, room int) (model.Result, [][]byte) {
+	r.turn.Emit(chat.Event{Kind: chat.ToolBegan, Tool: call.Name, CallID: call.ID, Text: text.Head(call.Args, maxShown)})
+	outcome, err := invocation.Run(ctx, caller)
+	said := action.ForModel(outcome)
+	if err != nil && ctx.Err() != nil {
+		said = "Stopped before it finished."
+	} else if err != nil {
+		said = "Error: " + err.Error()
 	}
-	guess := sizeOf(whole).guess
-	if guess <= tokens {
-		return whole
-	}
-	path := overflowFolder(conversation) + "/" + fingerprint(whole) + ".txt"
-	where := "All of it is in " + path + ", to be read in parts."
-	if err := a.Spaces.Write(space, path, strings.NewReader(whole)); err != nil {
-		where = "It could not be saved: " + err.Error()
-	}
-	keep := len(whole) / 4 * 3 * tokens / guess
-	return headAndTail(whole, keep, fmt.Sprintf("[Cut: %d of %d bytes are left out. %s]", len(whole)-keep, len(whole), where))
-}
-
-// overflowFolder holds a conversation's texts that were too long for its log.
-func overflowFolder(conversation string) string { return "overflow/" + fingerprint(conversation) }
-
-func headAndTail(s string, keep int, gap string) string {
-	if len(s) <= keep {
-		return s
-	}
-	return strings.ToValidUTF8(s[:keep*2/3]+"\n"+gap+"\n"+s[len(s)-keep/3:], "")
+	said = r.shorten(caller.User, caller.Conversation, caller.Space, text.Clean(said), room)
+	r.turn.Emit(chat.Event{Kind: chat.ToolEnded, Tool: call.Name, CallID: call.ID, Text: text.Head(said, maxShown), Failed: err != nil})
+	picture, _ := outcome.(action.Picture)
+	return model.Result{CallID: call.ID, Text: said, Failed: err != nil}, picture.Images
 }
 
 // repetition notices a model that keeps making the same calls and getting the same results.
@@ -107,7 +96,8 @@ func (s *repetition) check(calls []model.Call, results []model.Result) error {
 	if !same {
 		*s = repetition{calls: calls, results: results}
 	}
-	if s.times++; s.times >= 4 {
+	s.times++
+	if s.times >= 4 {
 		return chat.Failed.Because("I stopped, because I repeated the same call to " + calls[0].Name + " four times with the same result.")
 	}
 	return nil

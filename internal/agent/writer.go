@@ -16,18 +16,29 @@ func (r *run) say(paragraph string) {
 
 // A writer streams one step's text as a further paragraph of the reply, with no space around it.
 type writer struct {
-	turn  *gateway.Turn
-	text  strings.Builder
-	begun bool
-	space string // held back until more follows
+	turn   *gateway.Turn
+	before string          // the reply up to this step
+	text   strings.Builder // before, and all since
+	begun  bool
+	space  string // held back until more follows
 }
 
 func (r *run) writer() *writer {
-	w := &writer{turn: r.turn}
-	if w.text.WriteString(r.reply.Text); r.reply.Text != "" {
+	w := &writer{turn: r.turn, before: r.reply.Text}
+	w.text.WriteString(w.before)
+	if w.before != "" {
 		w.space = "\n\n"
 	}
 	return w
+}
+
+func (w *writer) streamed() string { return w.text.String()[len(w.before):] }
+
+// rewind takes back what the chat has been shown of this step.
+func (w *writer) rewind() {
+	if w.begun {
+		w.turn.Emit(chat.Event{Kind: chat.Rewound, Text: w.before})
+	}
 }
 
 func (w *writer) write(piece string) {

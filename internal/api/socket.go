@@ -19,7 +19,6 @@ import (
 	"github.com/google/uuid"
 
 	"claw/internal/chat"
-	"claw/internal/gateway"
 	"claw/internal/protocol"
 	"claw/internal/store"
 )
@@ -168,7 +167,7 @@ func (k *socket) read() error {
 		var request protocol.Request
 		switch err := json.Unmarshal(data, &request); {
 		case len(data) > maxFrame:
-			k.refuse("", string(chat.Refused), gateway.ErrTooLarge.Error())
+			k.refuse("", string(chat.Refused), chat.ErrTooLarge.Error())
 			if _, err := io.Copy(io.Discard, frame); err != nil {
 				return err
 			}

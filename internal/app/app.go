@@ -148,9 +148,10 @@ func (a *App) wireCore(ctx context.Context) (err error) {
 	a.Actions = action.NewRegistry(cfg.Security.Allow)
 	a.Agent = agent.New(agent.Options{
 		DB: a.DB, Actions: a.Actions, Spaces: a.Spaces, Models: a.Chain, Meter: a.Meter, StepsPerTurn: cfg.Limits.StepsPerTurn,
+		WorkspaceLimit: cfg.WorkspaceLimit,
 	})
 	a.Gateway = gateway.New(gateway.Options{
-		DB: a.DB, Directory: a.Directory, Actions: a.Actions, Spaces: a.Spaces,
+		DB: a.DB, Directory: a.Directory, Actions: a.Actions, Spaces: a.Spaces, WorkspaceLimit: cfg.WorkspaceLimit,
 		StrangersAreGuests: !cfg.Security.DenyByDefault, ParallelTurns: cfg.Limits.ParallelTurns, Drain: cfg.Server.Drain.Duration,
 	}, a.Agent.Answer)
 	a.Server = api.New(api.Options{Config: cfg.Server, Gateway: a.Gateway, Meter: a.Meter, Version: Version, HomeSecret: rand.Text()})
@@ -214,7 +215,7 @@ func (a *App) serve(ctx context.Context, ready func()) error {
 
 	requests, endRequests := context.WithCancel(context.Background())
 	server := &http.Server{
-		Handler: a.Server, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: a.Server, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}

@@ -1,12 +1,18 @@
 package chat
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Limits on what a channel may hand in.
 const (
 	MaxText = 256 << 10 // bytes of text in one message
 	MaxFile = 20 << 20  // bytes in one file
 )
+
+// ErrTooLarge refuses a message past MaxText.
+var ErrTooLarge = Refused.Because(fmt.Sprintf("This message is larger than %d KiB, so it was not taken. Send it as a file.", MaxText>>10))
 
 // An Address is one chat on one channel.
 type Address struct {

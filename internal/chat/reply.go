@@ -3,6 +3,7 @@ package chat
 import (
 	"errors"
 	"io"
+	"strings"
 )
 
 // A Reply is something that Claw sends to a chat.
@@ -34,6 +35,14 @@ type Reply struct {
 
 // Empty reports whether a person would see nothing of the reply.
 func (r Reply) Empty() bool { return r.Text == "" && r.File == nil }
+
+// InWords is the reply for a channel that carries only text: a file is named, not sent.
+func (r Reply) InWords() string {
+	if r.File == nil {
+		return r.Text
+	}
+	return strings.TrimSpace(r.Text + "\n[File: " + r.File.Path + ", in the workspace]")
+}
 
 // A Button sends its Command as if the person who pressed it had typed it.
 type Button struct {

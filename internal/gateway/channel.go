@@ -84,6 +84,12 @@ type Awaiter interface {
 	Awaits(reply chat.Reply) bool
 }
 
+// A Stayer is a Host some of whose clients leave as soon as they have their own answer, as `claw send` does.
+type Stayer interface {
+	// Stays reports whether the chat has a client here that is not one of those.
+	Stays(chatID string) bool
+}
+
 // A Keeper is a channel whose replies are not sent, but wait in a table of its own to be asked for.
 // Keep gets each stored reply, an empty one too, in place of the outbox and as part of the same transaction.
 type Keeper interface {

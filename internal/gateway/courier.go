@@ -1,17 +1,14 @@
 package gateway
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"strconv"
 	"sync"
 	"time"
 
-	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/store"
 )
 
@@ -19,14 +16,19 @@ import (
 type courier struct {
 	link  *link
 	to    chat.Address
-	retry chan struct{} // cuts a back-off short
+	retry clock.Bell    // cuts a back-off short
 	done  chan struct{} // closed when it has nothing left
 
-	// The row that it leaves, for a while, to the gateway where its asker may be.
-	yielded    int64
+	failures   int   // in a row
+	yielded    int64 // the row that it last left to another gateway
 	yieldUntil time.Time
 
 	// Guarded by couriers.mu.
+	load
+}
+
+// A load is what a courier has yet to do.
+type load struct {
 	stored  bool // the outbox may hold rows
 	passing []parcel
 	preview *string
@@ -44,24 +46,8 @@ type parcel struct {
 type couriers struct {
 	mu      sync.Mutex
 	active  map[chat.Address]*courier
-	told    map[string]bool // messages whose senders know that they were not stored
 	closed  bool
 	running sync.WaitGroup
-}
-
-func newCouriers() *couriers {
-	return &couriers{active: map[chat.Address]*courier{}, told: map[string]bool{}}
-}
-
-func (cs *couriers) toldBefore(id string) bool {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if len(cs.told) > 10_000 {
-		clear(cs.told)
-	}
-	before := cs.told[id]
-	cs.told[id] = true
-	return before
 }
 
 func (cs *couriers) finish() {
@@ -72,7 +58,7 @@ func (cs *couriers) finish() {
 }
 
 // dispatch gives a chat's courier more to do, if this gateway reaches that chat.
-func (g *Gateway) dispatch(to chat.Address, load func(*courier)) {
+func (g *Gateway) dispatch(to chat.Address, add func(*courier)) {
 	l := g.link(to.Channel)
 	if l == nil || !l.reaches(to.Chat) {
 		return
@@ -85,49 +71,61 @@ func (g *Gateway) dispatch(to chat.Address, load func(*courier)) {
 		if cs.closed {
 			return
 		}
-		c = &courier{link: l, to: to, retry: make(chan struct{}, 1), done: make(chan struct{})}
+		c = &courier{link: l, to: to, retry: clock.NewBell(), done: make(chan struct{})}
 		cs.active[to] = c
 		cs.running.Go(func() { g.runCourier(c) })
 	}
-	load(c)
+	add(c)
+}
+
+// take hands a courier its load. If there is none, the courier is done.
+func (cs *couriers) take(c *courier, moreStored bool) (l load, ok bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	l, c.load = c.load, load{}
+	l.stored = l.stored || moreStored
+	if !l.stored && len(l.passing) == 0 && l.preview == nil {
+		delete(cs.active, c.to)
+		close(c.done)
+		return l, false
+	}
+	return l, true
 }
 
 func (g *Gateway) runCourier(c *courier) {
-	defer close(c.done)
-	cs := g.couriers
-	for failures := 0; ; {
-		cs.mu.Lock()
-		passing, stored, preview := c.passing, c.stored, c.preview
-		c.passing, c.stored, c.preview = nil, false, nil
-		if len(passing) == 0 && !stored && preview == nil {
-			delete(cs.active, c.to)
-			cs.mu.Unlock()
+	for more := false; ; {
+		l, ok := g.couriers.take(c, more)
+		if !ok {
 			return
 		}
-		cs.mu.Unlock()
-
-		for _, p := range passing {
+		for _, p := range l.passing {
 			_ = g.deliver(g.work, c, p) // nobody keeps it for a chat that is away
 			if p.sent != nil {
 				close(p.sent)
 			}
 		}
-		if stored {
-			more, err := g.deliverStored(c)
-			if errors.Is(err, store.ErrClaimed) { // the chat has a client at another gateway too
-				more = sleep(g.work, 20*time.Millisecond, nil) && c.link.reaches(c.to.Chat)
-			} else if err != nil && g.work.Err() == nil {
-				failures++
-				slog.Error("replies are held up", "channel", c.to.Channel, "error", err)
-				more = sleep(g.work, min(backoff(failures), 5*time.Second), nil) && c.link.reaches(c.to.Chat)
-			}
-			cs.mu.Lock()
-			c.stored = c.stored || more
-			cs.mu.Unlock()
-		} else if preview != nil { // beside a stored reply it would be out of date
-			g.preview(c, *preview)
+		if l.stored {
+			more = g.tryStored(c)
+		} else if l.preview != nil { // beside a stored reply it would be out of date
+			g.preview(c, *l.preview)
 		}
 	}
+}
+
+// tryStored is deliverStored, with a pause after a failure. It reports whether to go on.
+func (g *Gateway) tryStored(c *courier) (more bool) {
+	more, err := g.deliverStored(c)
+	if err == nil || g.work.Err() != nil {
+		c.failures = 0
+		return more
+	}
+	pause := 20 * time.Millisecond // the chat has a client at another gateway too
+	if !errors.Is(err, store.ErrClaimed) {
+		slog.Error("replies are held up", "channel", c.to.Channel, "error", err)
+		c.failures++
+		pause = clock.Backoff(c.failures, databaseRetry)
+	}
+	return clock.Sleep(g.work, pause) && c.link.reaches(c.to.Chat)
 }
 
 // deliverStored sends the chat's first outbox row, and reports whether others wait.
@@ -145,13 +143,8 @@ func (g *Gateway) deliverStored(c *courier) (more bool, err error) {
 	}
 	p := parcels[0]
 	p.reply.To, p.reply.Stored = c.to, true
-	if awaiter, ok := c.link.channel.(Awaiter); ok && len(p.reply.Answers) > 0 && g.presence.elsewhere(c.to) && !awaiter.Awaits(p.reply) {
-		if c.yielded != p.seq {
-			c.yielded, c.yieldUntil = p.seq, time.Now().Add(2*time.Second)
-		}
-		if time.Now().Before(c.yieldUntil) {
-			return false, store.ErrClaimed
-		}
+	if g.yields(c, p) {
+		return false, store.ErrClaimed
 	}
 	p.reply.ID = strconv.FormatInt(p.seq, 10) + "-" + strconv.FormatInt(p.created, 10)
 	if err := g.deliver(ctx, c, p); errors.Is(err, ErrAway) {
@@ -165,102 +158,14 @@ func (g *Gateway) deliverStored(c *courier) (more bool, err error) {
 	return len(parcels) > 1, nil
 }
 
-// deliver sends what is left of a parcel, and marks each part once it has gone.
-func (g *Gateway) deliver(ctx context.Context, c *courier, p parcel) error {
-	p.reply.To = c.to
-	if file := p.reply.File; file != nil {
-		p.reply.Open = func() (io.ReadCloser, error) {
-			content, _, err := g.Spaces.Open(file.Space, file.Path)
-			if err != nil {
-				return nil, Permanent(err)
-			}
-			return content, nil
-		}
+// yields leaves a reply, for a while, to another gateway where its asker may be.
+func (g *Gateway) yields(c *courier, p parcel) bool {
+	awaiter, ok := c.link.channel.(Awaiter)
+	if !ok || len(p.reply.Answers) == 0 || !g.presence.elsewhere(c.to) || awaiter.Awaits(p.reply) {
+		return false
 	}
-	parts, _ := format(c.link.channel, p.reply) // Recover has logged it
-	for i := p.partsSent; i < len(parts); i++ {
-		parts[i].ID = p.reply.ID + "-" + strconv.Itoa(i)
-		err := g.sendPart(ctx, c, parts[i])
-		if IsPermanent(err) {
-			slog.Warn("a reply cannot be delivered", "channel", c.to.Channel, "error", err)
-			if parts[i].File != nil {
-				g.relay(relay{To: c.to, Reply: &chat.Reply{Text: fmt.Sprintf("%s could not be sent: %v", parts[i].File.Name, err)}})
-			}
-		} else if err != nil {
-			return err
-		}
-		if p.seq > 0 && i+1 < len(parts) {
-			if err := g.mark(ctx, `UPDATE outbox SET parts_sent = $2 WHERE seq = $1`, p.seq, i+1); err != nil {
-				return err
-			}
-		}
+	if c.yielded != p.seq {
+		c.yielded, c.yieldUntil = p.seq, time.Now().Add(2*time.Second)
 	}
-	if p.seq == 0 {
-		return nil
-	}
-	return g.mark(ctx, `DELETE FROM outbox WHERE seq = $1`, p.seq)
-}
-
-// mark records a send. A shutdown must not come between the two, or the reply would be sent again.
-func (g *Gateway) mark(ctx context.Context, query string, args ...any) error {
-	write := func(tx *store.Tx) error { return tx.Exec(query, args...) }
-	if g.DB.Write(context.WithoutCancel(ctx), write) == nil {
-		return nil
-	}
-	return g.persist(ctx, 1, write)
-}
-
-// sendPart tries until the part has gone, is refused for good, or must wait for its reader.
-func (g *Gateway) sendPart(ctx context.Context, c *courier, part chat.Reply) error {
-	for failures := 1; ; failures++ {
-		if !c.link.pace.wait(ctx, c.to.Chat) {
-			return context.Cause(ctx)
-		}
-		if !c.link.reaches(c.to.Chat) {
-			return ErrAway
-		}
-		err := send(ctx, c.link.channel, part)
-		if err == nil || IsPermanent(err) || errors.Is(err, ErrAway) {
-			return err
-		}
-		wait, wake := backoff(failures), c.retry
-		if asked, ok := errors.AsType[RetryAfter](err); ok {
-			wait, wake = time.Duration(asked), nil
-		}
-		if ctx.Err() == nil {
-			slog.Warn("cannot send; trying again", "channel", c.to.Channel, "in", wait, "error", err)
-		}
-		if !sleep(ctx, wait, wake) {
-			return context.Cause(ctx)
-		}
-	}
-}
-
-// format leaves a reply that its Formatter panics on as it is: the row would end the gateway again at every start.
-func format(channel Channel, reply chat.Reply) (parts []chat.Reply, err error) {
-	defer action.Recover(&err)
-	parts = []chat.Reply{reply}
-	if formatter, ok := channel.(Formatter); ok && !reply.Empty() {
-		parts = formatter.Format(reply)
-	}
-	return parts, nil
-}
-
-func send(ctx context.Context, channel Channel, part chat.Reply) (err error) {
-	defer action.Recover(&err)
-	return channel.Send(ctx, part)
-}
-
-func (g *Gateway) preview(c *courier, markdown string) {
-	if !c.link.pace.spare(c.to.Chat) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(g.work, 5*time.Second)
-	defer cancel()
-	err := c.link.channel.(Previewer).Preview(ctx, c.to.Chat, markdown)
-	if asked, ok := errors.AsType[RetryAfter](err); ok {
-		sleep(g.work, time.Duration(asked), nil)
-	} else if err != nil {
-		slog.Debug("cannot preview", "channel", c.to.Channel, "error", err)
-	}
+	return time.Now().Before(c.yieldUntil)
 }

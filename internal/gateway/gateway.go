@@ -15,9 +15,12 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/store"
 	"claw/internal/workspace"
 )
@@ -28,6 +31,8 @@ type Options struct {
 	Directory *access.Directory
 	Actions   *action.Registry
 	Spaces    workspace.Spaces
+	// WorkspaceLimit bounds the files that a user sends in.
+	WorkspaceLimit func(chat.User) int64
 	// StrangersAreGuests is the opposite of deny_by_default.
 	StrangersAreGuests bool
 	ParallelTurns      int
@@ -45,6 +50,8 @@ type Gateway struct {
 	channels  []*link
 	admission *admission
 	presence  *presence
+	couriers  *couriers
+	refused   *lru.Cache[string, struct{}] // messages whose senders know that they were not stored
 
 	stops   store.Topic[Selection]
 	evicted store.Topic[access.Device]
@@ -55,13 +62,12 @@ type Gateway struct {
 	work    context.Context
 	abandon context.CancelCauseFunc
 
-	mu       sync.Mutex
-	open     bool // between the start of Run and the end of its context
-	lanes    map[string]*lane
-	runs     map[*run]struct{}
-	stopped  int // counts stop notices, so that a lane knows if it read a row before one
-	working  sync.WaitGroup
-	couriers *couriers
+	mu      sync.Mutex
+	open    bool // between the start of Run and the end of its context
+	lanes   map[string]*lane
+	runs    map[*run]struct{}
+	stopped int // counts stop notices, so that a lane knows if it read a row before one
+	working sync.WaitGroup
 }
 
 // ErrShutdown is the cause with which a turn's context ends when the gateway stops.
@@ -75,10 +81,11 @@ func New(options Options, handler Handler) *Gateway {
 		evicted: store.NewTopic[access.Device](options.DB, "evict"),
 		posted:  store.NewTopic[delivery](options.DB, "outbox"),
 		relayed: store.NewTopic[relay](options.DB, "relay"),
-		lanes:   map[string]*lane{}, runs: map[*run]struct{}{}, couriers: newCouriers(),
+		lanes:   map[string]*lane{}, runs: map[*run]struct{}{}, couriers: &couriers{active: map[chat.Address]*courier{}},
 	}
 	g.work, g.abandon = context.WithCancelCause(context.Background())
 	g.presence = newPresence(g)
+	g.refused, _ = lru.New[string, struct{}](10_000) // fails only for a size below 1
 	g.stops.Subscribe(g.cancel)
 	g.posted.Subscribe(func(d delivery) { g.dispatch(d.To, func(c *courier) { c.stored = true }) })
 	g.relayed.Subscribe(func(r relay) { g.show(r) })
@@ -109,8 +116,8 @@ func (g *Gateway) Run(ctx context.Context, started func()) {
 	for _, l := range g.channels {
 		links.Go(func() { l.keepRunning(g.work) })
 	}
-	gaps := make(chan struct{}, 1)
-	defer g.DB.OnGap(func() { signal(gaps) })()
+	gaps := clock.NewBell()
+	defer g.DB.OnGap(gaps.Ring)()
 	g.presence.ask()
 	g.sweep()
 	started()
@@ -171,38 +178,40 @@ func (g *Gateway) drain() {
 	g.abandon(ErrShutdown)
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+// Bounds on the wait before another try.
+const (
+	databaseRetry = 5 * time.Second
+	channelRetry  = 30 * time.Second
+	sendRetry     = time.Minute
+)
 
-// backoff is the wait after a number of failures in a row: from a quarter of a second to a minute.
-func backoff(failures int) time.Duration {
-	return min(time.Minute, time.Second/4<<min(failures-1, 8))
-}
-
-// sleep reports whether ctx outlived the wait, which a signal on wake cuts short.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-timer.C:
-	}
-	return ctx.Err() == nil
-}
-
-// persist commits something that has already happened, waiting out a full disk or a database restart.
+// persist commits something that has already happened. It waits out a full disk or
+// a database restart, and gives up on any other error after a number of tries.
 func (g *Gateway) persist(ctx context.Context, tries int, fn func(*store.Tx) error) error {
 	for failures := 1; ; failures++ {
 		err := g.DB.Write(ctx, fn)
-		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, errEnded) || failures >= tries && !store.Unavailable(err) {
+		if err == nil || notOurs(ctx, err) {
+			return err
+		}
+		if failures >= tries && !store.Unavailable(err) {
 			return err
 		}
 		slog.Error("cannot write to the database; trying again", "error", err)
-		sleep(ctx, min(backoff(failures), 5*time.Second), nil)
+		clock.Sleep(ctx, clock.Backoff(failures, databaseRetry))
 	}
+}
+
+// notOurs reports whether a write failed because its work is over, or is for another run of a gateway to finish.
+func notOurs(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, errEnded)
+}
+
+// writeAll makes one write of several.
+func writeAll(tx *store.Tx, writes []func(*store.Tx) error) error {
+	for _, write := range writes {
+		if err := write(tx); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -51,7 +51,7 @@ func TestAMessageSentAgainGetsItsOneAnswerWhateverItsID(t *testing.T) {
 		<-started
 
 		m := chat.Message{ID: `<a&b>\"%`, From: chat.Address{Chat: "1"}, Sender: chat.Sender{UserID: directory.OwnerID()}, Text: "hi"}
-		err = errors.Join(g.accept(ctx, "booth", []chat.Message{m}), g.accept(ctx, "booth", []chat.Message{m}))
+		err = errors.Join(g.link("booth").Accept(ctx, m), g.link("booth").Accept(ctx, m))
 		close(release)
 		select {
 		case reply := <-channel.sent:

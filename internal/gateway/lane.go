@@ -10,6 +10,7 @@ import (
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/store"
 )
 
@@ -17,14 +18,6 @@ import (
 type lane struct {
 	conversation string
 	woken        bool // rows may have come since it last looked; guarded by Gateway.mu
-}
-
-// A row is a stored message.
-type row struct {
-	seq              int64
-	userID, deviceID string
-	message          chat.Message
-	started, stopped bool
 }
 
 func (g *Gateway) wake(conversation string) {
@@ -45,19 +38,26 @@ func (g *Gateway) runLane(l *lane) {
 		if err != nil && g.work.Err() == nil {
 			failures++
 			slog.Error("a conversation is held up", "error", err)
-			more = sleep(g.work, min(backoff(failures), 5*time.Second), nil)
+			more = clock.Sleep(g.work, clock.Backoff(failures, databaseRetry))
 		} else {
 			failures = 0
 		}
-		g.mu.Lock()
-		if !g.open || !more && !l.woken {
-			delete(g.lanes, l.conversation)
-			g.mu.Unlock()
+		if !g.keepLane(l, more) {
 			return
 		}
-		l.woken = false
-		g.mu.Unlock()
 	}
+}
+
+// keepLane reports whether a lane has more to do, and otherwise removes it.
+func (g *Gateway) keepLane(l *lane, more bool) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	keep := g.open && (more || l.woken)
+	l.woken = false
+	if !keep {
+		delete(g.lanes, l.conversation)
+	}
+	return keep
 }
 
 // claimAndWork answers the conversation's first message, and reports whether others wait.
@@ -77,13 +77,6 @@ func (g *Gateway) claimAndWork(l *lane) (more bool, err error) {
 	return more, err
 }
 
-func (g *Gateway) rows(ctx context.Context, conversation string, after int64, limit int) ([]row, error) {
-	return store.All(g.DB.Read(ctx), func(r *row) []any {
-		return []any{&r.seq, &r.userID, &r.deviceID, store.JSON(&r.message), &r.started, &r.stopped}
-	}, `SELECT seq, user_id, device_id, message, started, stopped FROM inbox WHERE conversation = $1 AND seq > $2 ORDER BY seq LIMIT $3`,
-		conversation, after, limit)
-}
-
 func (g *Gateway) workOnFirst(ctx context.Context, l *lane) (more bool, err error) {
 	g.mu.Lock()
 	stopsSeen := g.stopped
@@ -93,21 +86,9 @@ func (g *Gateway) workOnFirst(ctx context.Context, l *lane) (more bool, err erro
 		return false, err
 	}
 	first := rows[0]
-	user, err := g.Directory.User(ctx, first.userID)
+	turn, err := g.newTurn(ctx, first)
 	if err != nil {
 		return false, err
-	}
-	turn := &Turn{Call: *newCall(user, first.deviceID, first.message), ID: first.seq, Resumed: first.started, Model: user.Model, g: g, rows: rows[:1:1]}
-	if first.started { // so were those that joined it
-		later, err := g.rows(ctx, l.conversation, first.seq, MaxQueued)
-		if err != nil {
-			return false, err
-		}
-		for _, r := range later {
-			if r.started {
-				turn.rows = append(turn.rows, r)
-			}
-		}
 	}
 
 	g.mu.Lock()
@@ -133,8 +114,8 @@ func (g *Gateway) workOnFirst(ctx context.Context, l *lane) (more bool, err erro
 	if store.Unavailable(err) { // nothing is wrong with the message: take it up again as after a crash
 		return false, err
 	}
-	slog.Debug("answered", "channel", turn.Message.From.Channel, "user", user.ID, "took", time.Since(began), "failure", chat.FailureOf(err))
-	return len(rows) > 1, g.finish(ctx, turn, reply, err)
+	slog.Debug("answered", "channel", turn.Message.From.Channel, "user", turn.User.ID, "took", time.Since(began), "failure", chat.FailureOf(err))
+	return len(rows) > 1, turn.finish(ctx, reply, err)
 }
 
 // handle runs a turn's command, or gives the turn to the handler.
@@ -145,64 +126,12 @@ func (g *Gateway) handle(ctx context.Context, turn *Turn) (reply chat.Reply, err
 	} // else it was stopped, which the handler must still see
 
 	if command := g.Actions.Command(&turn.Call); command != nil {
-		if !command.Repeatable {
-			if turn.Resumed {
-				return reply, chat.Failed.Because("Claw was interrupted while it ran /" + command.Name + ", and did not run it again. It may have taken effect.")
-			}
-			if err := turn.Commit(ctx, nil); err != nil {
-				return reply, err
-			}
-		}
-		if command.Streams {
-			defer turn.follow()()
-			turn.Progress = turn.Emit
-		}
-		return runCommand(ctx, &turn.Call, command)
+		return runQueued(ctx, turn, command)
 	}
 	if err := g.Actions.Policy.Check(turn.User, access.Chat()); err != nil {
 		return reply, err
 	}
 	defer turn.follow()()
-	g.fetchFiles(ctx, turn)
+	turn.fetchFiles(ctx)
 	return g.handler(ctx, turn)
 }
-
-// finish commits the turn's last writes, its reply and the end of its messages, all at once.
-func (g *Gateway) finish(ctx context.Context, turn *Turn, reply chat.Reply, failure error) error {
-	var messages []chat.Message
-	for _, r := range turn.rows {
-		messages = append(messages, r.message)
-	}
-	commit := func(reply chat.Reply, writes []func(*store.Tx) error) error {
-		return g.persist(ctx, 2, func(tx *store.Tx) error {
-			for _, write := range writes {
-				if err := write(tx); err != nil {
-					return err
-				}
-			}
-			for _, r := range turn.rows {
-				// A row is gone if its user was removed, or if a commit went through unconfirmed.
-				if ended, err := tx.Change(`DELETE FROM inbox WHERE seq = $1`, r.seq); ended == 0 {
-					return cmp.Or(err, errEnded)
-				}
-			}
-			if turn.Message.Background {
-				return g.Push(tx, turn.User.ID, reply)
-			}
-			return g.Post(tx, reply)
-		})
-	}
-	err := commit(conclude(reply, failure, messages...), turn.atEnd)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrLeaseLost) && !errors.Is(err, errEnded) {
-		// Writes that can never succeed must not wedge the conversation.
-		slog.Error("cannot store a turn", "error", err)
-		err = commit(conclude(reply, errors.New("the answer could not be stored; the gateway's log has the cause"), messages...), nil)
-	}
-	if errors.Is(err, errEnded) {
-		g.posted.Publish(delivery{turn.Message.From})
-		return nil
-	}
-	return err
-}
-
-var errEnded = errors.New("the message has already ended")

@@ -11,6 +11,7 @@ import (
 
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/store"
 )
 
@@ -24,7 +25,7 @@ type link struct {
 
 	mu       sync.Mutex
 	leading  bool // this gateway runs the channel
-	ready    time.Time
+	up       bool
 	lastErr  error
 	reported bool // the owner has heard of lastErr
 }
@@ -62,7 +63,7 @@ func (l *link) supervise(ctx context.Context) {
 		began := time.Now()
 		err := l.runOnce(ctx)
 		if ctx.Err() != nil {
-			l.set(func() { l.ready = time.Time{} })
+			l.set(func() { l.up = false })
 			return
 		}
 		if time.Since(began) > time.Minute {
@@ -77,11 +78,11 @@ func (l *link) supervise(ctx context.Context) {
 			failures = 0
 			continue
 		}
-		wait := min(backoff(failures), 30*time.Second)
+		wait := clock.Backoff(failures, channelRetry)
 		if asked, ok := errors.AsType[RetryAfter](err); ok {
 			wait = time.Duration(asked)
 		}
-		if !sleep(ctx, wait, nil) {
+		if !clock.Sleep(ctx, wait) {
 			return
 		}
 	}
@@ -96,10 +97,13 @@ func (l *link) runOnce(ctx context.Context) (err error) {
 func (l *link) down(ctx context.Context, err error, newOutage bool) {
 	tell := false
 	l.set(func() {
-		l.ready, l.lastErr = time.Time{}, err
-		l.reported = l.reported && !newOutage
-		tell = IsPermanent(err) || errors.As(err, new(alarming)) && !l.reported
-		l.reported = l.reported || tell
+		l.up, l.lastErr = false, err
+		if newOutage {
+			l.reported = false
+		}
+		if IsPermanent(err) || (errors.As(err, new(alarming)) && !l.reported) {
+			tell, l.reported = true, true
+		}
 	})
 	if !tell {
 		return
@@ -124,13 +128,9 @@ func (l *link) reaches(chatID string) bool {
 
 // Ready implements Inbox.
 func (l *link) Ready() {
-	fresh := false
-	l.set(func() {
-		if fresh = l.ready.IsZero(); fresh {
-			l.ready, l.lastErr = time.Now(), nil
-		}
-	})
-	if fresh {
+	var wasUp bool
+	l.set(func() { wasUp, l.up, l.lastErr = l.up, true, nil })
+	if !wasUp {
 		slog.Debug("channel is up", "channel", l.name)
 		l.sweep()
 	}
@@ -154,7 +154,7 @@ func (l *link) Resume(chatID string) {
 	}
 	l.g.dispatch(to, func(c *courier) {
 		c.stored = true
-		signal(c.retry)
+		c.retry.Ring()
 	})
 }
 
@@ -170,11 +170,6 @@ func (l *link) Flush(ctx context.Context, chatID string) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// Accept implements Inbox.
-func (l *link) Accept(ctx context.Context, messages ...chat.Message) error {
-	return l.g.accept(ctx, l.name, messages)
 }
 
 // Move implements Inbox.
@@ -212,7 +207,7 @@ func (g *Gateway) Health(channel string) (health ChannelHealth, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case !l.ready.IsZero():
+	case l.up:
 		health.Up, health.State = true, "up"
 	case IsPermanent(l.lastErr):
 		health.State = "stopped: " + l.lastErr.Error()

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
 	"strings"
 
@@ -53,9 +52,10 @@ func (g *Gateway) Push(tx *store.Tx, userID string, reply chat.Reply) error {
 	if err == nil && g.Unreached != nil && (to != reply.To || !g.pushable(to)) {
 		err = g.Unreached(tx, userID, reply)
 	}
-	if reply.To = to; err != nil || g.link(to.Channel) == nil {
+	if err != nil || g.link(to.Channel) == nil {
 		return err
 	}
+	reply.To = to
 	return g.Post(tx, reply)
 }
 
@@ -66,16 +66,8 @@ func (g *Gateway) Reach(r store.Reader, userID string, to chat.Address) (chat.Ad
 	if err != nil {
 		return chat.Address{}, err
 	}
-	if l := g.link(to.Channel); l != nil && l.host == nil {
-		grouper, _ := l.channel.(Grouper)
-		_, keeps := l.channel.(Keeper)
-		account, _, _ := strings.Cut(to.Chat, ":")
-		paired := slices.ContainsFunc(devices, func(d access.Device) bool {
-			return d.Channel == to.Channel && (d.Chat == to.Chat || grouper != nil && d.Chat == account)
-		})
-		if !paired && !keeps && (grouper == nil || !grouper.IsGroup(to.Chat)) {
-			to = chat.Address{}
-		}
+	if g.unpaired(to, devices) {
+		to = chat.Address{}
 	}
 	if g.pushable(to) {
 		return to, nil
@@ -88,9 +80,45 @@ func (g *Gateway) Reach(r store.Reader, userID string, to chat.Address) (chat.Ad
 	return to, nil
 }
 
+// unpaired reports whether a chat is a private one on an outside service, and none of these devices'.
+func (g *Gateway) unpaired(to chat.Address, devices []access.Device) bool {
+	l := g.link(to.Channel)
+	if l == nil || l.host != nil {
+		return false
+	}
+	if _, keeps := l.channel.(Keeper); keeps {
+		return false
+	}
+	account := to.Chat
+	if grouper, ok := l.channel.(Grouper); ok {
+		if grouper.IsGroup(to.Chat) {
+			return false
+		}
+		account, _, _ = strings.Cut(to.Chat, ":") // without its topic
+	}
+	return !slices.ContainsFunc(devices, func(d access.Device) bool {
+		return d.Channel == to.Channel && (d.Chat == to.Chat || d.Chat == account)
+	})
+}
+
+// Holds reports whether a client is connected to a chat here, if only until it has its answer.
+func (g *Gateway) Holds(to chat.Address) bool {
+	l := g.link(to.Channel)
+	return l != nil && l.host != nil && l.host.Holds(to.Chat)
+}
+
 func (g *Gateway) pushable(to chat.Address) bool {
 	l := g.link(to.Channel)
-	return l != nil && to.Chat != "" && (l.host == nil || l.host.Holds(to.Chat) || g.presence.elsewhere(to))
+	switch {
+	case l == nil || to.Chat == "":
+		return false
+	case l.host == nil || g.presence.elsewhere(to):
+		return true
+	}
+	if stayer, ok := l.channel.(Stayer); ok {
+		return stayer.Stays(to.Chat)
+	}
+	return l.host.Holds(to.Chat)
 }
 
 // Announce posts a reply to every private chat of a user, or of everyone for "", except those on one channel.
@@ -111,70 +139,4 @@ func (g *Gateway) Announce(tx *store.Tx, userID string, reply chat.Reply, except
 		}
 	}
 	return nil
-}
-
-// Bounds on the replies that wait in memory for one chat.
-const (
-	slowDownAt = 64  // a Host's client is made to wait
-	dropAt     = 256 // further ones are dropped
-)
-
-// Say sends a reply without storing it, so it may hold a secret, and is lost in a crash.
-func (g *Gateway) Say(ctx context.Context, reply chat.Reply) {
-	if !g.wanted(reply) {
-		return
-	}
-	if sent := g.relay(relay{To: reply.To, Reply: &reply}); sent != nil {
-		select {
-		case <-sent:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// A relay is something passing for a chat, on its way to the gateway that reaches it.
-type relay struct {
-	To      chat.Address `json:"to"`
-	Event   *chat.Event  `json:"event,omitempty"`
-	Preview *string      `json:"preview,omitempty"`
-	Reply   *chat.Reply  `json:"reply,omitempty"`
-}
-
-func (g *Gateway) relay(r relay) (wait <-chan struct{}) {
-	l := g.link(r.To.Channel)
-	here := l != nil && l.reaches(r.To.Chat)
-	if g.DB.Postgres() && (!here || r.Reply == nil && g.presence.elsewhere(r.To)) {
-		g.relayed.Broadcast(r)
-	}
-	if !here {
-		return nil
-	}
-	return g.show(r)
-}
-
-// show hands a relay to its channel. If replies pile up, it returns a channel that closes when this one is sent.
-func (g *Gateway) show(r relay) (wait <-chan struct{}) {
-	if r.Event != nil {
-		if l := g.link(r.To.Channel); l != nil {
-			l.channel.(Watcher).Watch(r.To.Chat, *r.Event)
-		}
-		return nil
-	}
-	g.dispatch(r.To, func(c *courier) {
-		if r.Preview != nil {
-			c.preview = r.Preview
-			return
-		}
-		if len(c.passing) >= dropAt {
-			return
-		}
-		p := parcel{reply: *r.Reply}
-		p.reply.ID = rand.Text()
-		if len(c.passing) >= slowDownAt && c.link.host != nil {
-			p.sent = make(chan struct{})
-			wait = p.sent
-		}
-		c.passing = append(c.passing, p)
-	})
-	return wait
 }

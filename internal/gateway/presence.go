@@ -39,7 +39,8 @@ func (p *presence) hear(a attendance) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, address := range slices.Concat(a.Left, a.Came) {
-		if p.there[address] = slices.DeleteFunc(p.there[address], func(id string) bool { return id == a.Gateway }); len(p.there[address]) == 0 {
+		p.there[address] = slices.DeleteFunc(p.there[address], func(id string) bool { return id == a.Gateway })
+		if len(p.there[address]) == 0 {
 			delete(p.there, address)
 		}
 	}
@@ -71,7 +72,8 @@ func (p *presence) arrive(address chat.Address) {
 	}
 	p.mu.Lock()
 	known := p.here[address]
-	if p.here[address] = true; !p.checking {
+	p.here[address] = true
+	if !p.checking {
 		p.checking = true
 		time.AfterFunc(time.Second, p.check)
 	}
@@ -92,7 +94,8 @@ func (p *presence) check() {
 	for _, address := range left {
 		delete(p.here, address)
 	}
-	if p.checking = len(p.here) > 0 && p.g.work.Err() == nil; p.checking {
+	p.checking = len(p.here) > 0 && p.g.work.Err() == nil
+	if p.checking {
 		time.AfterFunc(time.Second, p.check)
 	}
 	p.mu.Unlock()

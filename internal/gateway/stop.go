@@ -107,9 +107,3 @@ func (g *Gateway) cancelStopped() {
 		g.cancel(s)
 	}
 }
-
-// Busy reports whether a user has work running or queued.
-func (g *Gateway) Busy(userID string) bool {
-	_, err := store.One(g.DB.Read(g.work), store.Column[int64], `SELECT seq FROM inbox WHERE user_id = $1 LIMIT 1`, userID)
-	return err == nil
-}

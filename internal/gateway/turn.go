@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"net/http"
-	"path"
+	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/store"
-	"claw/internal/workspace"
 )
 
 // A Handler answers a message that is not a command. An error is shown to the
@@ -38,31 +35,63 @@ type Turn struct {
 	Instructions []string // added to the system text; keep them the same from turn to turn
 	Model        string   // the provider to try first
 
-	g     *Gateway
-	rows  []row
-	atEnd []func(*store.Tx) error
+	g       *Gateway
+	channel Channel // nil if the message came from none that runs now
+	rows    []row
+	atEnd   []func(*store.Tx) error
 
 	mu      sync.Mutex
 	written strings.Builder // the answer so far, kept for previews and recaps
 	preview *time.Timer
 }
 
+// newTurn takes up a conversation's first message, with those that had joined it before a crash.
+func (g *Gateway) newTurn(ctx context.Context, first row) (*Turn, error) {
+	user, err := g.Directory.User(ctx, first.userID)
+	if err != nil {
+		return nil, err
+	}
+	t := &Turn{
+		Call: *newCall(user, first.deviceID, first.message), ID: first.seq, Resumed: first.started, Model: user.Model,
+		g: g, rows: []row{first},
+	}
+	if l := g.link(t.Message.From.Channel); l != nil {
+		t.channel = l.channel
+	}
+	if !t.Resumed {
+		return t, nil
+	}
+	later, err := g.rows(ctx, t.Conversation, first.seq, MaxQueued)
+	t.rows = append(t.rows, slices.DeleteFunc(later, func(r row) bool { return !r.started })...)
+	return t, err
+}
+
 // Commit runs fn, if any, and records in the same transaction that the turn's messages have been taken up.
 func (t *Turn) Commit(ctx context.Context, fn func(*store.Tx) error) error {
-	return t.g.DB.Write(ctx, func(tx *store.Tx) error {
-		for i := range t.rows {
-			if r := &t.rows[i]; !r.started {
-				if err := tx.Exec(`UPDATE inbox SET started = TRUE WHERE seq = $1`, r.seq); err != nil {
-					return err
-				}
-				tx.OnCommit(func() { r.started = true })
+	return t.g.DB.Write(ctx, t.takeUp(fn))
+}
+
+// CommitUnsynced is Commit for work that may be done again after a power cut. See store.DB.WriteUnsynced.
+func (t *Turn) CommitUnsynced(ctx context.Context, fn func(*store.Tx) error) error {
+	return t.g.DB.WriteUnsynced(ctx, t.takeUp(fn))
+}
+
+func (t *Turn) takeUp(also func(*store.Tx) error) func(*store.Tx) error {
+	return func(tx *store.Tx) error {
+		for i, r := range t.rows {
+			if r.started {
+				continue
 			}
+			if err := tx.Exec(`UPDATE inbox SET started = TRUE WHERE seq = $1`, r.seq); err != nil {
+				return err
+			}
+			tx.OnCommit(func() { t.rows[i].started = true })
 		}
-		if fn == nil {
+		if also == nil {
 			return nil
 		}
-		return fn(tx)
-	})
+		return also(tx)
+	}
 }
 
 // AtEnd adds a write to the commit that stores the reply, however the turn ends.
@@ -74,123 +103,63 @@ func (t *Turn) Join(ctx context.Context) ([]chat.Message, error) {
 	if t.Message.Purpose != chat.Talk {
 		return nil, nil
 	}
-	later, err := t.g.rows(ctx, t.Conversation, t.rows[len(t.rows)-1].seq, 20)
+	const most = 20
+	later, err := t.g.rows(ctx, t.Conversation, t.rows[len(t.rows)-1].seq, most)
 	var joined []chat.Message
 	for _, r := range later {
-		m := r.message
-		// Commands, files and messages to a role need a turn of their own.
-		if r.userID != t.User.ID || r.stopped || m.From != t.Message.From || m.Purpose != chat.Talk ||
-			!m.Literal || len(m.Files) > 0 || strings.HasPrefix(m.Text, "@") || strings.HasPrefix(m.Text, "/") {
+		if !t.continuedBy(r) {
 			break
 		}
-		t.rows, joined = append(t.rows, r), append(joined, m)
+		t.rows, joined = append(t.rows, r), append(joined, r.message)
 	}
 	return joined, err
 }
 
-// Emit shows the turn's progress to its chat, as far as the channel can.
-func (t *Turn) Emit(e chat.Event) {
-	l := t.g.link(t.Message.From.Channel)
-	if l == nil || t.Message.Background {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch e.Kind {
-	case chat.Rewound:
-		t.written.Reset()
-		fallthrough
-	case chat.Wrote:
-		t.written.WriteString(e.Text)
-	case chat.Recap:
-		e.Text = t.written.String()
-	}
-	if _, ok := l.channel.(Watcher); ok {
-		e.Message = t.Message.ID
-		t.g.relay(relay{To: t.Message.From, Event: &e})
-	}
+func (t *Turn) continuedBy(r row) bool {
+	m := r.message
+	sameSpeaker := r.userID == t.User.ID && m.From == t.Message.From && m.Purpose == chat.Talk
+	// Commands, skills, files and messages to a role need a turn of their own.
+	plain := m.Literal && len(m.Files) == 0 && !strings.HasPrefix(m.Text, "@") && !strings.HasPrefix(m.Text, "/")
+	return sameSpeaker && plain && !r.stopped
 }
 
-// follow announces the turn, and previews it until the returned function is called.
-func (t *Turn) follow() (stop func()) {
-	t.Emit(chat.Event{Kind: chat.Began})
-	l := t.g.link(t.Message.From.Channel)
-	if l == nil || t.Message.Background {
-		return func() {}
-	}
-	if _, ok := l.channel.(Previewer); !ok {
-		return t.g.recaps(t.Message.From).Subscribe(func(struct{}) { t.Emit(chat.Event{Kind: chat.Recap}) })
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.preview = time.AfterFunc(300*time.Millisecond, func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.preview != nil {
-			t.g.relay(relay{To: t.Message.From, Preview: new(t.written.String())})
-			t.preview.Reset(time.Second)
+var (
+	errEnded    = errors.New("the message has already ended")
+	errUnstored = errors.New("the answer could not be stored; the gateway's log has the cause")
+)
+
+// finish commits the turn's last writes, its reply and the end of its messages, all at once.
+func (t *Turn) finish(ctx context.Context, reply chat.Reply, failure error) error {
+	err := t.g.persist(ctx, 2, func(tx *store.Tx) error {
+		if err := writeAll(tx, t.atEnd); err != nil {
+			return err
 		}
+		return t.end(tx, reply, failure)
 	})
-	return func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.preview.Stop()
-		t.preview = nil
+	if err != nil && !notOurs(ctx, err) { // writes that can never succeed must not wedge the conversation
+		slog.Error("cannot store a turn", "error", err)
+		err = t.g.persist(ctx, 2, func(tx *store.Tx) error { return t.end(tx, reply, errUnstored) })
 	}
-}
-
-func (g *Gateway) recaps(to chat.Address) store.Topic[struct{}] {
-	return store.NewTopic[struct{}](g.DB, "recap "+to.String())
-}
-
-// Recap has the turn that runs in a chat, on whichever gateway, emit its answer so far.
-func (g *Gateway) Recap(to chat.Address) { g.recaps(to).Publish(struct{}{}) }
-
-// fetchFiles brings the message's files into the workspace. The agent is told of one that fails.
-func (g *Gateway) fetchFiles(ctx context.Context, turn *Turn) {
-	l := g.link(turn.Message.From.Channel)
-	if l == nil {
-		return
-	}
-	fetcher, ok := l.channel.(Fetcher)
-	if !ok {
-		return
-	}
-	for i := range turn.Message.Files {
-		file := &turn.Message.Files[i]
-		if file.Path != "" {
-			continue
-		}
-		file.Name = workspace.FileName(file.Name)
-		to := path.Join("received", fmt.Sprintf("%d-%d-%s", turn.ID, i+1, file.Name))
-		if err := g.fetch(ctx, fetcher, *file, turn.Space, to); err != nil {
-			file.Problem = err.Error()
-		} else {
-			file.Space, file.Path = turn.Space, to
-		}
-	}
-}
-
-func (g *Gateway) fetch(ctx context.Context, fetcher Fetcher, file chat.File, space, to string) error {
-	tooLarge := fmt.Errorf("it is larger than %d MB", chat.MaxFile>>20)
-	if file.Size > chat.MaxFile {
-		return tooLarge
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
-	var content io.ReadCloser
-	for failures := 1; ; failures++ {
-		var err error
-		if content, err = fetcher.Fetch(ctx, file); err == nil {
-			break
-		} else if IsPermanent(err) || failures == 4 || !sleep(ctx, backoff(failures+1), nil) {
-			return cmp.Or(context.Cause(ctx), err)
-		}
-	}
-	defer content.Close()
-	err := g.Spaces.Write(space, to, http.MaxBytesReader(nil, content, chat.MaxFile))
-	if errors.As(err, new(*http.MaxBytesError)) {
-		return tooLarge
+	if errors.Is(err, errEnded) {
+		t.g.posted.Publish(delivery{t.Message.From})
+		return nil
 	}
 	return err
+}
+
+// end takes the turn's messages out of the inbox, and puts their reply into the outbox.
+func (t *Turn) end(tx *store.Tx, reply chat.Reply, failure error) error {
+	var messages []chat.Message
+	for _, r := range t.rows {
+		// A row is gone if its user was removed, or if a commit went through unconfirmed.
+		if ended, err := tx.Change(`DELETE FROM inbox WHERE seq = $1`, r.seq); ended == 0 {
+			return cmp.Or(err, errEnded)
+		}
+		messages = append(messages, r.message)
+	}
+	reply = conclude(reply, failure, messages...)
+	if t.Message.Background {
+		return t.g.Push(tx, t.User.ID, reply)
+	}
+	return t.g.Post(tx, reply)
 }

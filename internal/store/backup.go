@@ -8,13 +8,12 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 )
 
 // SnapshotSQLite copies a database as it is at one moment, while others may write to it.
 func SnapshotSQLite(ctx context.Context, path, to string) error {
-	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()+"?mode=rw&_pragma=busy_timeout(10000)")
+	db, err := sql.Open("sqlite", sqliteName(path)+"&mode=rw")
 	if err != nil {
 		return err
 	}

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"claw/internal/clock"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -66,7 +69,7 @@ func joinCluster(ctx context.Context, p *postgres, bus *bus) (*cluster, error) {
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.running.Go(func() { c.keepAlive(ctx, pulses) })
 	c.running.Go(func() { c.notices.receive(ctx, listener) })
-	c.running.Go(func() { c.notices.transmit(ctx, &c.p.inDoubt) })
+	c.running.Go(func() { c.notices.transmit(ctx) })
 	return c, nil
 }
 
@@ -150,17 +153,13 @@ func (c *cluster) keepAlive(ctx context.Context, pulses *spare) {
 		term.Reset(leaseTerm - time.Since(began))
 		return c.reap(ctx, conn)
 	}
-	for healthy := true; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pulse):
-		}
+	for healthy := true; clock.Sleep(ctx, pulse); {
 		err := beat()
 		if err != nil && ctx.Err() == nil {
-			if pulses.drop(); healthy {
+			if healthy {
 				slog.Error("PostgreSQL does not answer", "error", err)
 			}
+			pulses.drop()
 			c.p.pool.Reset()
 		}
 		healthy = err == nil
@@ -191,13 +190,10 @@ func (c *cluster) reap(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	c.mu.Lock()
-	id, stuck := c.id, []string{}
 	for l := range c.held {
 		delete(c.stuck, l.name)
 	}
-	for name := range c.stuck {
-		stuck = append(stuck, name)
-	}
+	id, stuck := c.id, slices.Collect(maps.Keys(c.stuck))
 	c.mu.Unlock()
 	if len(dead)+len(stuck) > 0 {
 		if _, err := conn.Exec(ctx, `WITH freed AS (DELETE FROM leases WHERE gateway = $2 AND name = ANY($3)) DELETE FROM gateways WHERE id = ANY($1)`, dead, id, stuck); err != nil {
@@ -245,13 +241,14 @@ func (c *cluster) claim(ctx context.Context, name string) (context.Context, func
 		l.lose(nil)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(c.held, l); err != nil {
+		delete(c.held, l)
+		if err != nil {
 			c.stuck[name] = true
 		}
 	}
 	taken, err := c.p.lightly(`INSERT INTO leases (name, gateway) VALUES ($1, $2)
 		ON CONFLICT (name) DO UPDATE SET gateway = $2 WHERE leases.gateway = $2`, name, l.gateway)
-	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && pg.Code == "23503" {
+	if sqlState(err) == noSuchKey {
 		err = nil // this gateway's row is gone; when it has joined again, everyone looks for work
 	}
 	if err != nil || taken == 0 {

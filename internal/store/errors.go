@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -33,15 +34,35 @@ func Explain(err error) string {
 			return "another program holds its database"
 		}
 	}
-	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
-		if pg.Code == "53100" {
-			return "the database's disk is full"
-		}
-		if !strings.Contains("08 25 40 53 57 58", pg.Code[:2]) { // connection, standby, conflict, resources, shutdown, I/O
-			return unexplained
-		}
-	} else if !errors.As(err, new(unreachable)) {
-		return unexplained
+	state := sqlState(err)
+	if state == diskFull {
+		return "the database's disk is full"
 	}
-	return "its database does not answer"
+	passing := func(class string) bool { return strings.HasPrefix(state, class) }
+	if errors.As(err, new(unreachable)) || slices.ContainsFunc([]string{noConnection, onStandby, rolledBack, noResources, shuttingDown, ioError}, passing) {
+		return "its database does not answer"
+	}
+	return unexplained
+}
+
+// PostgreSQL's error codes, and classes of them.
+const (
+	noConnection = "08"
+	onStandby    = "25"
+	rolledBack   = "40"
+	noResources  = "53"
+	shuttingDown = "57"
+	ioError      = "58"
+
+	noSuchKey = "23503"
+	diskFull  = "53100"
+	fenced    = "CL001" // Claw's own, for a lease that is gone
+)
+
+// sqlState is the code of an error from PostgreSQL, and "" for any other.
+func sqlState(err error) string {
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pg.Code
+	}
+	return ""
 }

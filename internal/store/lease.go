@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"claw/internal/clock"
 )
 
 // Errors of leases.
@@ -22,13 +24,8 @@ func (db *DB) Claim(ctx context.Context, name string) (held context.Context, rel
 // Lead runs fn on one gateway at a time: it waits for the lease of that name,
 // and waits again if the lease is lost. It returns what fn returns otherwise.
 func (db *DB) Lead(ctx context.Context, name string, fn func(context.Context) error) error {
-	vacant := make(chan struct{}, 1)
-	defer db.OnGap(func() {
-		select {
-		case vacant <- struct{}{}:
-		default:
-		}
-	})()
+	vacant := clock.NewBell()
+	defer db.OnGap(vacant.Ring)()
 	for {
 		if held, release, err := db.Claim(ctx, name); err == nil {
 			err = fn(held)
@@ -38,11 +35,8 @@ func (db *DB) Lead(ctx context.Context, name string, fn func(context.Context) er
 				return err
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !vacant.Sleep(ctx, 5*time.Second) { // the holder may let go without leaving
 			return nil
-		case <-vacant:
-		case <-time.After(5 * time.Second): // the holder may let go without leaving
 		}
 	}
 }

@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"time"
 	"unicode/utf8"
+
+	"claw/internal/clock"
+
+	"github.com/jackc/pgx/v5"
 )
 
 const (
@@ -27,7 +29,7 @@ type notices struct {
 	p       *postgres
 	bus     *bus
 	process string
-	waiting chan struct{}
+	waiting clock.Bell
 
 	mu      sync.Mutex
 	unsent  []byte
@@ -35,7 +37,7 @@ type notices struct {
 }
 
 func newNotices(p *postgres, bus *bus, process string) *notices {
-	return &notices{p: p, bus: bus, process: process, waiting: make(chan struct{}, 1)}
+	return &notices{p: p, bus: bus, process: process, waiting: clock.NewBell()}
 }
 
 func (n *notices) queue(topic string, notice any) {
@@ -51,20 +53,17 @@ func (n *notices) queue(topic string, notice any) {
 	} else {
 		n.dropped = true
 	}
-	select {
-	case n.waiting <- struct{}{}:
-	default:
-	}
+	n.waiting.Ring()
 }
 
-func (n *notices) transmit(ctx context.Context, missed *atomic.Bool) {
+func (n *notices) transmit(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-n.waiting:
 		}
 		if !n.flush() {
-			missed.Store(true)
+			n.p.inDoubt.Store(true)
 		}
 	}
 }
@@ -100,29 +99,34 @@ func (n *notices) receive(ctx context.Context, listener *spare) {
 			if again {
 				n.bus.deliver(gapTopic, nil)
 			}
-			var lines strings.Builder
-			for {
-				notification, err := conn.WaitForNotification(ctx)
-				if err != nil {
-					break
-				}
-				fields := strings.SplitN(notification.Payload, "\t", 3)
-				if len(fields) < 3 || fields[0] == n.process {
-					continue
-				}
-				if lines.WriteString(fields[2]); fields[1] == "0" {
-					for line := range strings.Lines(lines.String()) {
-						topic, encoded, _ := strings.Cut(line, "\t")
-						n.bus.deliver(topic, remote(encoded))
-					}
-					lines.Reset()
-				}
-			}
+			n.listen(ctx, conn)
 			listener.drop()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pulse / 4):
+		clock.Sleep(ctx, pulse/4)
+	}
+}
+
+// listen delivers the other gateways' notices until the connection fails.
+func (n *notices) listen(ctx context.Context, conn *pgx.Conn) {
+	var lines strings.Builder
+	for {
+		notification, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return
 		}
+		sender, rest, _ := strings.Cut(notification.Payload, "\t")
+		partsLeft, part, ok := strings.Cut(rest, "\t")
+		if !ok || sender == n.process {
+			continue
+		}
+		lines.WriteString(part)
+		if partsLeft != "0" {
+			continue
+		}
+		for line := range strings.Lines(lines.String()) {
+			topic, encoded, _ := strings.Cut(line, "\t")
+			n.bus.deliver(topic, remote(encoded))
+		}
+		lines.Reset()
 	}
 }

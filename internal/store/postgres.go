@@ -100,13 +100,10 @@ func (r postgresRows) Close() error {
 
 // classify marks the errors that are the connection's or the lease's.
 func classify(err error) error {
-	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
-		if pg.Code == "CL001" {
-			return ErrLeaseLost
-		}
-		return err
+	if sqlState(err) == fenced {
+		return ErrLeaseLost
 	}
-	if err == nil || errors.Is(err, context.Canceled) {
+	if err == nil || sqlState(err) != "" || errors.Is(err, context.Canceled) {
 		return err
 	}
 	if errors.As(err, new(net.Error)) || errors.As(err, new(*pgconn.ConnectError)) || pgconn.SafeToRetry(err) || pgconn.Timeout(err) ||
@@ -116,12 +113,13 @@ func classify(err error) error {
 	return err
 }
 
-func (p *postgres) write(ctx context.Context, fn func(*Tx) error) error {
+func (*postgres) sync(context.Context) error { return nil }
+
+func (p *postgres) write(ctx context.Context, _ bool, fn func(*Tx) error) error {
 	held, _ := ctx.Value(leaseKey{}).(*lease)
 	for tries := 1; ; tries++ {
 		tx, sent, err := p.transact(ctx, held, fn)
-		pg, _ := errors.AsType[*pgconn.PgError](err)
-		deadlock := pg != nil && strings.HasPrefix(pg.Code, "40")
+		deadlock := strings.HasPrefix(sqlState(err), rolledBack)
 		switch {
 		case err == nil:
 			tx.announce()

@@ -15,43 +15,41 @@ import (
 	driver "modernc.org/sqlite"
 )
 
-// sqlite has one writing connection. Whoever holds it commits all the
-// transactions that wait, together, so a busy gateway shares its disk syncs.
+// sqlite has one writing connection, and a pool of readers.
 type sqlite struct {
 	readers, writers *sql.DB
 	queries          sync.Map // text → *sql.Stmt on readers
 	run              string
 
-	queue   sync.Mutex
-	waiting []*request
+	queue commitQueue
+	debt  syncDebt
+	wal   *os.File // SQLite keeps no lock on this file, so closing it takes none away
 
 	writer     sync.Mutex // guards the rest
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
+	syncing    bool
 }
 
-type request struct {
-	fn   func(*Tx) error
-	tx   Tx
-	err  error
-	done chan bool // true: it is now this request's turn to commit the queue
+// A short WAL is soon written over, and syncing that is quicker than syncing a growing file.
+const writerPragmas = "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)" +
+	"&_pragma=foreign_keys(1)&_pragma=secure_delete(1)&_pragma=temp_store(MEMORY)&_pragma=wal_autocheckpoint(500)"
+
+func sqliteName(path string) string {
+	return "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(10000)"
 }
 
-func (db *DB) openSQLite(ctx context.Context, path string) error {
+func (db *DB) openSQLite(ctx context.Context, path string) (err error) {
 	// SQLite would make the file readable by everyone.
 	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		_ = file.Close()
 	}
 	_, _ = driver.Fdatasync(true) // as durable as fsync and quicker, where the system has it
-	name := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(10000)"
-	s := &sqlite{run: rand.Text(), statements: map[string]*sql.Stmt{}}
-	var err error
-	// A short WAL is soon written over, and syncing that is quicker than syncing a growing file.
-	if s.writers, err = sql.Open("sqlite", name+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"+
-		"&_pragma=foreign_keys(1)&_pragma=secure_delete(1)&_pragma=temp_store(MEMORY)&_pragma=wal_autocheckpoint(500)"); err != nil {
+	s := &sqlite{run: rand.Text(), statements: map[string]*sql.Stmt{}, syncing: true}
+	if s.writers, err = sql.Open("sqlite", sqliteName(path)+writerPragmas); err != nil {
 		return err
 	}
-	if s.readers, err = sql.Open("sqlite", name+"&_pragma=query_only(1)"); err != nil {
+	if s.readers, err = sql.Open("sqlite", sqliteName(path)+"&_pragma=query_only(1)"); err != nil {
 		return errors.Join(err, s.writers.Close())
 	}
 	s.readers.SetMaxOpenConns(max(4, runtime.GOMAXPROCS(0)))
@@ -60,75 +58,26 @@ func (db *DB) openSQLite(ctx context.Context, path string) error {
 		return errors.Join(fmt.Errorf("%s: %w", path, err), s.readers.Close(), s.writers.Close())
 	}
 	db.engine = s
-	if err := db.migrate(ctx); err != nil {
-		return errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	if err = db.migrate(ctx); err == nil {
+		err = s.openWAL(ctx)
+	}
+	if err != nil {
+		_ = db.Close()
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
 }
 
+func (s *sqlite) openWAL(ctx context.Context) (err error) {
+	var path string // with its links followed, as SQLite has
+	if err = s.conn.QueryRowContext(ctx, `PRAGMA database_list`).Scan(new(int), new(string), &path); err == nil {
+		s.wal, err = os.OpenFile(path+"-wal", os.O_RDWR, 0)
+	}
+	return err
+}
+
 func (*sqlite) dialect() dialect {
 	return dialect{name: "sqlite", serial: "INTEGER PRIMARY KEY AUTOINCREMENT", blob: "BLOB", clustered: "WITHOUT ROWID"}
-}
-
-func (s *sqlite) write(_ context.Context, fn func(*Tx) error) error {
-	r := &request{fn: fn, tx: Tx{conn: s}, done: make(chan bool, 1)}
-	s.queue.Lock()
-	s.waiting = append(s.waiting, r)
-	first := len(s.waiting) == 1
-	s.queue.Unlock()
-	if first || <-r.done {
-		s.commitWaiting()
-	}
-	if r.err == nil {
-		r.tx.announce()
-	}
-	return r.err
-}
-
-// commitWaiting is run by the first in the queue, who then hands that job to the first latecomer.
-func (s *sqlite) commitWaiting() {
-	s.queue.Lock()
-	batch := s.waiting
-	s.queue.Unlock()
-
-	s.writer.Lock()
-	if !s.commit(batch) && len(batch) > 1 { // one failure must not fail the others
-		for i := range batch {
-			s.commit(batch[i : i+1])
-		}
-	}
-	s.writer.Unlock()
-
-	s.queue.Lock()
-	if s.waiting = s.waiting[len(batch):]; len(s.waiting) > 0 {
-		s.waiting[0].done <- true
-	} else {
-		s.waiting = nil
-	}
-	s.queue.Unlock()
-	for _, r := range batch[1:] {
-		r.done <- false
-	}
-}
-
-// commit runs the requests in one transaction, all or none.
-func (s *sqlite) commit(batch []*request) bool {
-	err := s.exec("BEGIN IMMEDIATE", nil)
-	for _, r := range batch {
-		if err == nil {
-			err = r.tx.run(r.fn)
-		}
-	}
-	if err == nil {
-		err = s.exec("COMMIT", nil)
-	}
-	if err != nil {
-		_ = s.exec("ROLLBACK", nil) // fails where SQLite has already rolled back
-	}
-	for _, r := range batch {
-		r.err = err
-	}
-	return err == nil
 }
 
 func (s *sqlite) prepare(query string) (*sql.Stmt, error) {
@@ -196,6 +145,7 @@ func (*sqlite) claim(ctx context.Context, _ string) (context.Context, func(), er
 	return ctx, func() {}, nil
 }
 
+// scrub moves all that the WAL holds into the database's own file, and empties it.
 func (s *sqlite) scrub(ctx context.Context) error {
 	s.writer.Lock()
 	defer s.writer.Unlock()
@@ -206,7 +156,7 @@ func (s *sqlite) scrub(ctx context.Context) error {
 func (s *sqlite) close() error {
 	s.writer.Lock()
 	defer s.writer.Unlock()
-	err := s.readers.Close()
+	err := errors.Join(s.readers.Close(), s.wal.Close())
 	for _, statement := range s.statements {
 		err = errors.Join(err, statement.Close())
 	}

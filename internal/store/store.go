@@ -22,7 +22,8 @@ type DB struct {
 type engine interface {
 	dialect() dialect
 	read(ctx context.Context, query string, args []any) (rows, error)
-	write(ctx context.Context, fn func(*Tx) error) error
+	write(ctx context.Context, synced bool, fn func(*Tx) error) error
+	sync(ctx context.Context) error
 	roundTrips() int64
 	claim(ctx context.Context, name string) (context.Context, func(), error)
 	broadcast(topic string, payload any)
@@ -60,8 +61,21 @@ func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return db.engine.write(ctx, fn)
+	return db.engine.write(ctx, true, fn)
 }
+
+// WriteUnsynced is Write without the wait for the disk. What it commits survives a crash of Claw at once,
+// and a power cut from the next Sync on, or the next Write that changes something. So nothing that cannot
+// be taken back may follow from it until then. On PostgreSQL it is Write.
+func (db *DB) WriteUnsynced(ctx context.Context, fn func(*Tx) error) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return db.engine.write(ctx, false, fn)
+}
+
+// Sync returns once all that has been committed is durable.
+func (db *DB) Sync(ctx context.Context) error { return db.engine.sync(ctx) }
 
 // Exec is Write for a single statement. It returns the number of rows changed.
 func (db *DB) Exec(ctx context.Context, query string, args ...any) (changed int64, err error) {

@@ -30,7 +30,7 @@ func (tx *Tx) Change(query string, args ...any) (int64, error) { return tx.conn.
 // Change on, so run one before touching anything outside the database.
 func (tx *Tx) Lock(name string) error { return tx.conn.lock(name) }
 
-// OnCommit runs fn once the transaction is durable, before Write returns.
+// OnCommit runs fn once the transaction is committed, before Write returns.
 func (tx *Tx) OnCommit(fn func()) { tx.committed = append(tx.committed, fn) }
 
 func (tx *Tx) query(query string, args []any) (rows, error) { return tx.conn.query(query, args) }

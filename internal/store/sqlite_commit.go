@@ -1,0 +1,140 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"claw/internal/disk"
+)
+
+// A commitQueue holds the transactions that wait for SQLite's one writing connection.
+// Whoever is first commits all of them together, so a busy gateway shares its disk syncs.
+type commitQueue struct {
+	mu      sync.Mutex
+	waiting []*request
+}
+
+type request struct {
+	fn     func(*Tx) error
+	synced bool
+	tx     Tx
+	err    error
+	done   chan bool // true: it is now this request's turn to commit the queue
+}
+
+func (s *sqlite) write(_ context.Context, synced bool, fn func(*Tx) error) error {
+	r := &request{fn: fn, synced: synced, tx: Tx{conn: s}, done: make(chan bool, 1)}
+	q := &s.queue
+	q.mu.Lock()
+	q.waiting = append(q.waiting, r)
+	first := len(q.waiting) == 1
+	q.mu.Unlock()
+	if first || <-r.done {
+		s.commitWaiting()
+	}
+	if r.err == nil {
+		r.tx.announce()
+	}
+	return r.err
+}
+
+// commitWaiting is run by the first in the queue, who then hands that job to the first latecomer.
+func (s *sqlite) commitWaiting() {
+	q := &s.queue
+	q.mu.Lock()
+	batch := q.waiting
+	q.mu.Unlock()
+
+	s.writer.Lock()
+	if !s.commit(batch) && len(batch) > 1 { // one failure must not fail the others
+		for i := range batch {
+			s.commit(batch[i : i+1])
+		}
+	}
+	s.writer.Unlock()
+
+	q.mu.Lock()
+	if q.waiting = q.waiting[len(batch):]; len(q.waiting) > 0 {
+		q.waiting[0].done <- true
+	} else {
+		q.waiting = nil
+	}
+	q.mu.Unlock()
+	for _, r := range batch[1:] {
+		r.done <- false
+	}
+}
+
+// commit runs the requests in one transaction, all or none.
+func (s *sqlite) commit(batch []*request) bool {
+	synced := slices.ContainsFunc(batch, func(r *request) bool { return r.synced })
+	err := s.syncCommits(synced)
+	if err == nil {
+		err = s.exec("BEGIN IMMEDIATE", nil)
+	}
+	for _, r := range batch {
+		if err == nil {
+			err = r.tx.run(r.fn)
+		}
+	}
+	if err == nil {
+		err = s.exec("COMMIT", nil)
+	}
+	if err != nil {
+		_ = s.exec("ROLLBACK", nil) // fails where SQLite has already rolled back
+	} else if !synced {
+		s.debt.commits.Add(1)
+	}
+	for _, r := range batch {
+		r.err = err
+	}
+	return err == nil
+}
+
+// syncCommits sets whether the next commits wait for the disk. Either way a power cut leaves the database sound.
+func (s *sqlite) syncCommits(on bool) error {
+	if on == s.syncing {
+		return nil
+	}
+	pragma := "PRAGMA synchronous = NORMAL"
+	if on {
+		pragma = "PRAGMA synchronous = FULL"
+	}
+	_, err := s.conn.ExecContext(context.Background(), pragma) // not kept prepared, since it acts when it is prepared
+	if err == nil {
+		s.syncing = on
+	}
+	return err
+}
+
+// A syncDebt counts the commits that did not wait for the disk.
+type syncDebt struct {
+	commits atomic.Int64
+
+	mu     sync.Mutex // held during a sync, so that those who wait share the next
+	synced int64      // how many of them are on the disk
+	failed bool
+}
+
+// sync runs beside the writer, so that the next commit need not wait for it.
+func (s *sqlite) sync(ctx context.Context) (err error) {
+	d := &s.debt
+	needed := d.commits.Load()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.synced >= needed {
+		return nil
+	}
+	reached := d.commits.Load()
+	if d.failed { // the system may have dropped those pages, and would report success now
+		err = s.scrub(ctx)
+	} else {
+		err = disk.SyncData(s.wal)
+	}
+	if d.failed = err != nil; !d.failed {
+		d.synced = reached
+	}
+	return err
+}
