@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,15 +12,6 @@ import (
 	"claw/internal/channel/telegram/telegramtest"
 	"claw/internal/store/storetest"
 )
-
-// pairingMatch fails unless all of got has the form. In it, # is a digit and % a hexadecimal one.
-func pairingMatch(t *testing.T, got, form string) {
-	t.Helper()
-	pattern := strings.NewReplacer("#", `\d`, "%", "[0-9a-f]").Replace(regexp.QuoteMeta(form))
-	if !regexp.MustCompile("^" + pattern + "$").MatchString(strings.TrimSuffix(got, "\n")) {
-		t.Fatalf("got:\n%s\nwant:\n%s", got, form)
-	}
-}
 
 func TestFourChannelsSideBySideWithTheirRealClients(t *testing.T) {
 	t.Parallel()
@@ -39,17 +29,17 @@ topic_response = "oneclaw/response"
 	g.AwaitChannel("telegram")
 	cli := rig.Converse(t, g.Command(t.Context()))
 	code := func() string { return rig.After(t, rig.Tell(t, cli, "pair", "/invite"), "Pairing code: ") }
-	pairingMatch(t, rig.Tell(t, cli, "channels", "\n"), "Active channels (4): cli, tcp, telegram, mqtt")
-	pairingMatch(t, rig.Tell(t, cli, "devices", "\n"), "No paired devices.")
+	wantShape(t, rig.Tell(t, cli, "channels", "\n"), "Active channels (4): cli, tcp, telegram, mqtt")
+	wantShape(t, rig.Tell(t, cli, "devices", "\n"), "No paired devices.")
 
 	phone := conformPhone{t, tg, 5000}
-	pairingMatch(t, rig.Tell(t, phone, "verify 9999999", "\n"), "Pairing failed: Invalid or expired code")
+	wantShape(t, rig.Tell(t, phone, "verify 9999999", "\n"), "Pairing failed: Invalid or expired code")
 	paired := rig.Tell(t, phone, "verify "+code(), "\n")
-	pairingMatch(t, paired, "Device paired successfully!\n  Device ID: %%%%%%%%-%%%%-%%%%-%%%%-%%%%%%%%%%%%\n"+
-		"  Paired at: ####-##-## ##:##:## UTC\n  You can now interact with the agent.")
+	wantShape(t, paired, "Device paired successfully!\n  Device ID: <uuid>\n"+
+		"  Paired at: <second> UTC\n  You can now interact with the agent.")
 	id := rig.After(t, paired, "Device ID: ")
 	rig.Tell(t, phone, "status", "Claw Agent v")
-	pairingMatch(t, rig.Tell(t, cli, "devices", "Telegram"), "Paired Devices (1):\n  "+id[:8]+" | paired: ####-##-## ##:## | seen: ####-##-## ##:## | Telegram")
+	wantShape(t, rig.Tell(t, cli, "devices", "Telegram"), "Paired Devices (1):\n  "+id[:8]+" | paired: <minute> | seen: <minute> | Telegram")
 
 	nc := rig.Converse(t, exec.Command(rig.Need(t, "nc"), "localhost", strconv.Itoa(port)))
 	telnet := rig.Converse(t, exec.Command(rig.Need(t, "telnet"), "localhost", strconv.Itoa(port)))
@@ -78,8 +68,8 @@ topic_response = "oneclaw/response"
 
 	rig.Tell(t, cli, "devices label "+id[:8]+" My Laptop", "is now labelled")
 	rig.Tell(t, cli, "devices", "Paired Devices (4):", " | My Laptop\n", " | MQTT")
-	pairingMatch(t, rig.Tell(t, cli, "unpair "+id[:8], "UTC"), "Device unpaired: "+id+"\n  Was paired since: ####-##-## ##:##:## UTC")
-	pairingMatch(t, rig.Tell(t, cli, "unpair zzz", "\n"), "Unpair failed: No device found matching prefix 'zzz'")
+	wantShape(t, rig.Tell(t, cli, "unpair "+id[:8], "UTC"), "Device unpaired: "+id+"\n  Was paired since: <second> UTC")
+	wantShape(t, rig.Tell(t, cli, "unpair zzz", "\n"), "Unpair failed: No device found matching prefix 'zzz'")
 	rig.Tell(t, phone, "status", "Access denied: requires system:status.")
 	rig.Tell(t, telnet, "exit", "Goodbye!", "Connection closed by foreign host")
 	g.Stop()
