@@ -17,7 +17,7 @@ import (
 // The owner's terminal is a device that needs no pairing.
 const (
 	ConsoleChannel = "cli"
-	ConsoleChat    = "console"
+	ConsoleChat    = protocol.ConsoleSession
 )
 
 // Kinds of token, and how long they last.
@@ -40,12 +40,7 @@ func unauthorised(err error) error {
 
 // Authenticate finds out who sent a request. Where it comes from proves nothing.
 func (s *Server) Authenticate(r *http.Request) (Caller, error) {
-	secret := ""
-	if scheme, value, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		secret = strings.TrimSpace(value)
-	} else if r.Header.Get("Upgrade") != "" { // a WebSocket client may be unable to set a header
-		secret = cmp.Or(strings.TrimPrefix(bearerProtocol(r), "bearer."), r.URL.Query().Get("token"))
-	}
+	secret := bearer(r)
 	if secret == "" {
 		return Caller{}, Problem(http.StatusUnauthorized, "AUTH_REQUIRED", "Not authenticated: the token is missing or expired")
 	}
@@ -64,23 +59,16 @@ func (s *Server) Authenticate(r *http.Request) (Caller, error) {
 	return Caller{user, token}, unauthorised(err)
 }
 
-// OnSignOut calls end, which must not block, if the caller's device is removed before cancel is called, or is gone already.
-func (s *Server) OnSignOut(caller Caller, end func()) (cancel func()) {
-	id := caller.Token.DeviceID
-	check := func() {
-		_, err := store.One(s.db.Read(context.Background()), store.Column[string], `SELECT id FROM devices WHERE id = $1`, id)
-		if id != "" && errors.Is(err, store.ErrNotFound) {
-			end()
-		}
+// bearer is the secret that a request carries, or "".
+func bearer(r *http.Request) string {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	switch {
+	case strings.EqualFold(scheme, "Bearer"):
+		return strings.TrimSpace(secret)
+	case r.Header.Get("Upgrade") != "": // a WebSocket client may be unable to set a header
+		return cmp.Or(strings.TrimPrefix(bearerProtocol(r), "bearer."), r.URL.Query().Get("token"))
 	}
-	cancelGap := s.db.OnGap(func() { go check() })
-	cancelEvict := s.Gateway.OnEvict(func(device access.Device) {
-		if device.ID == id {
-			end()
-		}
-	})
-	check()
-	return func() { cancelGap(); cancelEvict() }
+	return ""
 }
 
 func bearerProtocol(r *http.Request) string {
@@ -93,15 +81,22 @@ func bearerProtocol(r *http.Request) string {
 }
 
 // IssueTokens signs a user's device in.
-func (s *Server) IssueTokens(tx *store.Tx, userID, deviceID string) (t protocol.Tokens, err error) {
-	t = protocol.Tokens{UserID: userID, ExpiresIn: int64(accessLife.Seconds()), RefreshExpiresIn: int64(refreshLife.Seconds())}
-	issue := func(kind string, life time.Duration) (string, error) {
-		return s.directory.Issue(tx, access.Token{Kind: kind, UserID: userID, DeviceID: deviceID, Expires: time.Now().Add(life)})
+func (s *Server) IssueTokens(tx *store.Tx, userID, deviceID string) (protocol.Tokens, error) {
+	refresh := access.Token{Kind: RefreshToken, UserID: userID, DeviceID: deviceID, Expires: time.Now().Add(refreshLife)}
+	secret, err := s.directory.Issue(tx, refresh)
+	if err != nil {
+		return protocol.Tokens{}, err
 	}
-	if t.AccessToken, err = issue(AccessToken, accessLife); err == nil {
-		t.RefreshToken, err = issue(RefreshToken, refreshLife)
-	}
-	return t, err
+	return s.issueAccess(tx, refresh, secret)
+}
+
+// issueAccess pairs a refresh token with a new access token.
+func (s *Server) issueAccess(tx *store.Tx, refresh access.Token, refreshSecret string) (protocol.Tokens, error) {
+	secret, err := s.directory.Issue(tx, access.Token{Kind: AccessToken, UserID: refresh.UserID, DeviceID: refresh.DeviceID, Expires: time.Now().Add(accessLife)})
+	return protocol.Tokens{
+		UserID: refresh.UserID, AccessToken: secret, ExpiresIn: int64(accessLife.Seconds()),
+		RefreshToken: refreshSecret, RefreshExpiresIn: int64(time.Until(refresh.Expires).Round(time.Second).Seconds()),
+	}, err
 }
 
 // OwnerTokens signs in whoever has access to the gateway's home.
@@ -126,10 +121,7 @@ func (s *Server) refresh(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	tokens, err := s.rotate(r.Context(), body.Secret, body.Keep)
-	if err != nil {
-		return unauthorised(err)
-	}
-	return Respond(w, tokens)
+	return Result(w, tokens, unauthorised(err))
 }
 
 func (s *Server) rotate(ctx context.Context, secret string, keep bool) (tokens protocol.Tokens, err error) {
@@ -142,8 +134,7 @@ func (s *Server) rotate(ctx context.Context, secret string, keep bool) (tokens p
 	}
 	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
 		if keep {
-			tokens = protocol.Tokens{UserID: old.UserID, ExpiresIn: int64(accessLife.Seconds()), RefreshToken: secret, RefreshExpiresIn: int64(time.Until(old.Expires).Seconds())}
-			tokens.AccessToken, err = s.directory.Issue(tx, access.Token{Kind: AccessToken, UserID: old.UserID, DeviceID: old.DeviceID, Expires: time.Now().Add(accessLife)})
+			tokens, err = s.issueAccess(tx, old, secret)
 			return err
 		}
 		if tokens, err = s.IssueTokens(tx, old.UserID, old.DeviceID); err != nil {

@@ -61,7 +61,8 @@ func (s *Server) browserSecret(r *http.Request, key string) string {
 func (s *Server) SameOrigin(r *http.Request) error {
 	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
 	from, err := url.Parse(origin)
-	own := origin == "" || err == nil && strings.EqualFold(from.Host, r.Host) || strings.EqualFold(origin, s.publicOrigin())
+	sameHost := err == nil && strings.EqualFold(from.Host, r.Host)
+	own := origin == "" || sameHost || strings.EqualFold(origin, s.publicOrigin())
 	if !own || site == "cross-site" || site == "same-site" {
 		return Problem(http.StatusForbidden, "BAD_ORIGIN", "This request comes from a page that is not Claw's. Behind a proxy, set [server].public_url to the address that you use.")
 	}
@@ -70,8 +71,9 @@ func (s *Server) SameOrigin(r *http.Request) error {
 
 // publicOrigin is what a page's Origin is behind a proxy, which may change the Host. It is "" without one.
 func (s *Server) publicOrigin() string {
-	if s.Config.PublicURL == "" {
+	public, err := url.Parse(s.Config.PublicURL)
+	if err != nil || public.Host == "" {
 		return ""
 	}
-	return strings.Join(strings.SplitN(s.Config.PublicURL, "/", 4)[:3], "/")
+	return public.Scheme + "://" + public.Host
 }

@@ -11,20 +11,18 @@ import (
 
 // A Hub is a channel whose chats are reached by chat sockets.
 type Hub struct {
-	server *Server
-	name   string
+	name string
 
 	inbox   gateway.Inbox
-	life    context.Context // its sockets end with it
-	running chan struct{}   // closed once those two are set
+	running chan struct{} // closed once inbox is set
 
 	mu      sync.Mutex
-	sockets map[string][]*socket // by chat
+	sockets map[string][]*socket // by chat; each slice is replaced, never changed
 }
 
-func newHub(s *Server, name string) *Hub {
-	h := &Hub{server: s, name: name, running: make(chan struct{}), sockets: map[string][]*socket{}}
-	s.Gateway.Add(h)
+func newHub(g *gateway.Gateway, name string) *Hub {
+	h := &Hub{name: name, running: make(chan struct{}), sockets: map[string][]*socket{}}
+	g.Add(h)
 	return h
 }
 
@@ -33,23 +31,30 @@ func (h *Hub) Name() string { return h.name }
 
 // Run implements gateway.Channel.
 func (h *Hub) Run(ctx context.Context, in gateway.Inbox) error {
-	h.inbox, h.life = in, ctx
+	h.inbox = in
 	close(h.running)
 	in.Ready()
 	<-ctx.Done()
 	return nil
 }
 
-func (h *Hub) join(s *socket) (leave func()) {
+// join makes a socket hear its chat, if it does not yet.
+func (h *Hub) join(s *socket) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.sockets[s.chat] = append(slices.Clip(h.sockets[s.chat]), s)
-	return func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.sockets[s.chat] = slices.DeleteFunc(slices.Clone(h.sockets[s.chat]), func(other *socket) bool { return other == s }); len(h.sockets[s.chat]) == 0 {
-			delete(h.sockets, s.chat)
-		}
+	if !slices.Contains(h.sockets[s.chat], s) {
+		h.sockets[s.chat] = append(slices.Clip(h.sockets[s.chat]), s)
+	}
+}
+
+func (h *Hub) leave(s *socket) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	others := slices.DeleteFunc(slices.Clone(h.sockets[s.chat]), func(other *socket) bool { return other == s })
+	if len(others) == 0 {
+		delete(h.sockets, s.chat)
+	} else {
+		h.sockets[s.chat] = others
 	}
 }
 
@@ -61,6 +66,11 @@ func (h *Hub) of(chatID string) []*socket {
 
 // Holds implements gateway.Host.
 func (h *Hub) Holds(chatID string) bool { return len(h.of(chatID)) > 0 }
+
+// Stays implements gateway.Stayer.
+func (h *Hub) Stays(chatID string) bool {
+	return slices.ContainsFunc(h.of(chatID), func(s *socket) bool { return !s.once })
+}
 
 // Awaits implements gateway.Awaiter.
 func (h *Hub) Awaits(reply chat.Reply) bool {
@@ -84,7 +94,8 @@ func (h *Hub) Send(ctx context.Context, reply chat.Reply) error {
 			others = append(others, s)
 		}
 	}
-	if len(askers)+len(others) == 0 && (reply.Stored || len(reply.Answers) == 0) {
+	// Anyone will do then, except for the passing answer to a command, which may hold a secret.
+	if forAnyone := reply.Stored || len(reply.Answers) == 0; forAnyone && len(askers)+len(others) == 0 {
 		others = h.of(reply.To.Chat)
 	}
 	var receipts []func() bool
@@ -94,7 +105,7 @@ func (h *Hub) Send(ctx context.Context, reply chat.Reply) error {
 	if len(askers) > 0 {
 		receipts = receipts[:len(askers)]
 	}
-	if slices.ContainsFunc(receipts, func(read func() bool) bool { return read() }) {
+	if slices.ContainsFunc(receipts, func(wasRead func() bool) bool { return wasRead() }) {
 		return nil
 	}
 	return gateway.ErrAway

@@ -1,28 +1,28 @@
 package api
 
 import (
-	"fmt"
+	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
 
-	"claw/internal/access"
 	"claw/internal/text"
 )
 
-// HandleIf is Handle for those who have a permission.
-func (s *Server) HandleIf(need access.Permission, pattern string, handle func(http.ResponseWriter, *http.Request, Caller) error) {
-	s.Handle(pattern, func(w http.ResponseWriter, r *http.Request, caller Caller) error {
-		if err := s.Gateway.Actions.Policy.Check(caller.User, need); err != nil {
-			return err
-		}
-		return handle(w, r, caller)
-	})
+// maxBody is the size of the largest JSON body.
+const maxBody = 1 << 20
+
+// Decode reads a request's JSON body.
+func Decode(w http.ResponseWriter, r *http.Request, into any) error {
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(into); err != nil {
+		return Problem(http.StatusBadRequest, "INVALID_JSON", "The body is not the JSON that this route takes: "+err.Error())
+	}
+	return nil
 }
 
-// Invalid is the error for a request that makes no sense.
-func Invalid(format string, args ...any) error {
-	return Problem(http.StatusBadRequest, "INVALID_ARGS", fmt.Sprintf(format, args...))
+// ValidID reports whether a client may choose this name for a session or a message.
+func ValidID(id string) bool {
+	return len(id) <= 64 && strings.Trim(id, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.") == ""
 }
 
 // Param is a wildcard of the route or else a value of the query, fit to be given to the database.

@@ -2,10 +2,8 @@
 package api
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -47,6 +45,7 @@ type Server struct {
 	directory *access.Directory
 	mux       *http.ServeMux
 	routes    []Route
+	sockets   socketCount
 }
 
 // A Route is a pattern that the server answers, as http.ServeMux writes them.
@@ -58,7 +57,8 @@ type Route struct {
 // New returns a server with the core's routes, and adds its two channels to the gateway.
 func New(options Options) *Server {
 	s := &Server{Options: options, db: options.Gateway.DB, directory: options.Gateway.Directory, mux: http.NewServeMux()}
-	s.Sessions, s.Console = newHub(s, "api"), newHub(s, ConsoleChannel)
+	s.sockets.byUser = map[string]int{}
+	s.Sessions, s.Console = newHub(s.Gateway, "api"), newHub(s.Gateway, ConsoleChannel)
 	s.HandleOpen("GET /health", s.health)
 	s.HandleOpen("POST "+protocol.Prefix+"/auth/refresh", s.refresh)
 	s.Handle("GET "+protocol.Prefix+"/ws", s.chatSocket)
@@ -71,9 +71,12 @@ type Caller struct {
 	Token access.Token
 }
 
-// Handle adds a route for signed-in users. An error that is no *protocol.Problem is hidden from the client.
-func (s *Server) Handle(pattern string, handle func(http.ResponseWriter, *http.Request, Caller) error) {
-	s.add(Route{pattern, false}, func(w http.ResponseWriter, r *http.Request) error {
+// A Handler answers a signed-in user. Of its errors, the client reads only a Problem, chat.Denied and chat.Refused.
+type Handler = func(http.ResponseWriter, *http.Request, Caller) error
+
+// Handle adds a route for signed-in users.
+func (s *Server) Handle(pattern string, handle Handler) {
+	s.add(Route{Pattern: pattern}, func(w http.ResponseWriter, r *http.Request) error {
 		caller, err := s.Authenticate(r)
 		if err != nil {
 			return err
@@ -82,9 +85,19 @@ func (s *Server) Handle(pattern string, handle func(http.ResponseWriter, *http.R
 	})
 }
 
+// HandleIf is Handle for those who have a permission.
+func (s *Server) HandleIf(need access.Permission, pattern string, handle Handler) {
+	s.Handle(pattern, func(w http.ResponseWriter, r *http.Request, caller Caller) error {
+		if err := s.Gateway.Actions.Policy.Check(caller.User, need); err != nil {
+			return err
+		}
+		return handle(w, r, caller)
+	})
+}
+
 // HandleOpen adds a route that needs no token.
 func (s *Server) HandleOpen(pattern string, handle func(http.ResponseWriter, *http.Request) error) {
-	s.add(Route{pattern, true}, handle)
+	s.add(Route{Pattern: pattern, Open: true}, handle)
 }
 
 // Routes lists all routes.
@@ -103,15 +116,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if !s.knownHost(r.Host) {
 		fail(w, r, Problem(http.StatusMisdirectedRequest, "BAD_HOST", "This gateway does not answer to that name. Set [server].public_url to the address that you use."))
-	} else if _, pattern := s.mux.Handler(r); pattern == "" {
-		if _, err := s.Authenticate(r); err != nil {
-			fail(w, r, err)
-		} else {
-			fail(w, r, store.ErrNotFound)
-		}
-	} else {
-		s.mux.ServeHTTP(w, r)
+		return
 	}
+	if _, pattern := s.mux.Handler(r); pattern == "" { // only a user learns which routes there are
+		_, err := s.Authenticate(r)
+		fail(w, r, cmp.Or(err, store.ErrNotFound))
+		return
+	}
+	s.mux.ServeHTTP(w, r)
 }
 
 // knownHost keeps a hostile page from reaching the gateway by pointing its own name at this machine.
@@ -135,46 +147,4 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
 		return Problem(http.StatusServiceUnavailable, "NOT_READY", "The gateway is starting or stopping.")
 	}
 	return Respond(w, map[string]string{"status": "ok", "version": s.Version})
-}
-
-// Problem is an error to show the client. Clients take "expired" and "authenticated"
-// in a message to mean that they must log in, so only a 401 may say either.
-func Problem(status int, code, message string) error {
-	return &protocol.Problem{Status: status, Code: code, Message: message}
-}
-
-func fail(w http.ResponseWriter, r *http.Request, err error) {
-	problem, ok := errors.AsType[*protocol.Problem](err)
-	switch {
-	case ok:
-	case errors.Is(err, store.ErrNotFound):
-		problem = &protocol.Problem{Status: http.StatusNotFound, Code: "NOT_FOUND", Message: "Not found"}
-	case errors.Is(err, chat.Denied):
-		problem = &protocol.Problem{Status: http.StatusForbidden, Code: string(chat.Denied), Message: err.Error()}
-	case store.Unavailable(err):
-		problem = &protocol.Problem{Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE", Message: "Claw cannot do this now: " + store.Explain(err) + "."}
-	default:
-		if r.Context().Err() == nil {
-			slog.Error("a request failed", "route", r.Pattern, "error", err)
-		}
-		problem = &protocol.Problem{Status: http.StatusInternalServerError, Code: "INTERNAL", Message: "The request failed; the gateway's log has the cause."}
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(problem.Status)
-	_ = json.NewEncoder(w).Encode(problem) // the client has gone
-}
-
-// Respond writes a value as JSON.
-func Respond(w http.ResponseWriter, value any) error {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	return json.NewEncoder(w).Encode(value)
-}
-
-// Decode reads a request's JSON body, of at most 1 MiB.
-func Decode(w http.ResponseWriter, r *http.Request, into any) error {
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(into); err != nil {
-		return Problem(http.StatusBadRequest, "INVALID_JSON", "The body is not the JSON that this route takes: "+err.Error())
-	}
-	return nil
 }

@@ -35,12 +35,20 @@ func (s *Server) ServeSessions(a *agent.Agent, questions Questions) {
 	s.Handle("GET "+protocol.Prefix+"/sessions/{id}/status", routes.status)
 }
 
-// address is where a caller's session is held. No id leads to another user's.
-func (s *Server) address(caller Caller, sessionID string) chat.Address {
+// SessionChat is the id, on the channel "api", of a user's session.
+func SessionChat(userID, sessionID string) string { return userID + "/" + sessionID }
+
+// chatOf is where a caller's session is held. No id leads to another user's.
+func (s *Server) chatOf(caller Caller, sessionID string) (hub *Hub, chatID string) {
 	if sessionID == ConsoleChat && caller.Rank == chat.Owner {
-		return chat.Address{Channel: s.Console.name, Chat: ConsoleChat}
+		return s.Console, ConsoleChat
 	}
-	return chat.Address{Channel: s.Sessions.name, Chat: SessionChat(caller.ID, sessionID)}
+	return s.Sessions, SessionChat(caller.ID, sessionID)
+}
+
+func (s *Server) address(caller Caller, sessionID string) chat.Address {
+	hub, chatID := s.chatOf(caller, sessionID)
+	return chat.Address{Channel: hub.name, Chat: chatID}
 }
 
 func (s sessions) commands(w http.ResponseWriter, _ *http.Request, caller Caller) error {
@@ -69,11 +77,13 @@ func (s sessions) list(w http.ResponseWriter, r *http.Request, caller Caller) er
 			COALESCE((SELECT SUBSTR(text, 1, 200) FROM log WHERE conversation = mine.conversation AND kind = 'user' AND text <> '' ORDER BY id LIMIT 1), ''),
 			last.created_at
 		FROM mine JOIN log last ON last.id = (SELECT MAX(id) FROM log WHERE conversation = mine.conversation) ORDER BY last.id DESC`, s.own(caller)...)
-	if words := strings.Fields(fold(r.URL.Query().Get("q"))); err == nil && len(words) > 0 {
-		list, err = s.search(r.Context(), caller, list, words)
-	}
 	if err != nil {
 		return err
+	}
+	if words := strings.Fields(fold(Param(r, "q"))); len(words) > 0 {
+		if list, err = s.search(r.Context(), caller, list, words); err != nil {
+			return err
+		}
 	}
 	list = list[:min(len(list), limit)]
 	for i := range list {
@@ -106,15 +116,16 @@ func fold(s string) string {
 
 // excerpt is the text around the first of the folded words, or "" unless it has them all.
 func excerpt(said string, words []string) string {
+	const lettersBefore, size = 12, 120
 	folded := fold(said)
 	if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(folded, word) }) {
 		return ""
 	}
 	before, _, _ := strings.Cut(folded, words[0])
-	if skip := len([]rune(before)) - 12; skip > 0 {
+	if skip := len([]rune(before)) - lettersBefore; skip > 0 {
 		said = "…" + string([]rune(said)[skip:])
 	}
-	return text.Line(text.Head(said, 1000), 120)
+	return text.Line(text.Head(said, 8*size), size) // Line would go through all of a long text
 }
 
 func (s sessions) status(w http.ResponseWriter, r *http.Request, caller Caller) error {

@@ -29,19 +29,12 @@ func (s sessions) transcript(w http.ResponseWriter, r *http.Request, caller Call
 		return err
 	}
 	ctx, at := r.Context(), s.address(caller, Param(r, "id"))
-	entries, err := s.agent.Transcript(ctx, at.String(), int64(before), limit+2)
+	entries, err := s.agent.Transcript(ctx, at.String(), int64(before), limit+2) // one for a result's call, one to learn of an older page
 	if err != nil {
 		return err
 	}
 	var page protocol.Transcript
-	if start := len(entries) - limit; start > 0 {
-		if entries[start].Kind == agent.Tool { // results stay with their calls
-			start--
-		}
-		if entries = entries[start:]; start > 0 {
-			page.Before = entries[0].ID
-		}
-	}
+	entries, page.Before = lastOf(entries, limit)
 	if before == math.MaxInt {
 		if page.Pending, entries, err = s.pending(ctx, at, entries); err != nil {
 			return err
@@ -56,6 +49,18 @@ func (s sessions) transcript(w http.ResponseWriter, r *http.Request, caller Call
 	}
 	page.Messages = messages(entries)
 	return Respond(w, page)
+}
+
+// lastOf returns the last limit entries, and the id before which the older page lies, or 0 if there is none.
+func lastOf(entries []*agent.Entry, limit int) (page []*agent.Entry, before int64) {
+	start := max(len(entries)-limit, 0)
+	if start > 0 && entries[start].Kind == agent.Tool { // results stay with their calls
+		start--
+	}
+	if start == 0 {
+		return entries, 0
+	}
+	return entries[start:], entries[start].ID
 }
 
 // pending lists what people have sent that is still in the inbox, and takes its steps out of the entries.
@@ -87,10 +92,11 @@ func (s sessions) pending(ctx context.Context, at chat.Address, entries []*agent
 func messages(entries []*agent.Entry) []protocol.Message {
 	list := []protocol.Message{}
 	for i, e := range entries {
-		m := protocol.Message{Role: string(e.Kind), Text: e.Text, At: e.At, Files: e.Files}
 		if e.Kind == agent.Tool {
 			continue
-		} else if e.Kind == agent.User && e.Turn == 0 && e.Text == "" {
+		}
+		m := protocol.Message{Role: string(e.Kind), Text: e.Text, At: e.At, Files: e.Files}
+		if e.Kind == agent.User && e.Turn == 0 && e.Text == "" {
 			m.Role, m.Text = "note", readable(e.Note)
 		}
 		var results []model.Result

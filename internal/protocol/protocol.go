@@ -1,12 +1,16 @@
 // Package protocol is the wire format of /cli/v1, shared by the gateway and its clients.
 package protocol
 
-import (
-	"claw/internal/chat"
-)
+import "claw/internal/chat"
 
 // Prefix starts the path of every route but /health.
 const Prefix = "/cli/v1"
+
+// ConsoleSession is the owner's session that their terminal holds.
+const ConsoleSession = "console"
+
+// MaxRequest is the size of the largest Request. It leaves room for chat.MaxText with every byte escaped.
+const MaxRequest = 6*chat.MaxText + 1024
 
 // A Request is a frame from the client on the chat socket.
 type Request struct {
@@ -49,13 +53,16 @@ type Frame struct {
 const (
 	Connected = "connected"
 	Text      = "assistant_text" // the next piece of the answer
-	Status    = "status"         // a tool's progress: Stage is a chat.EventKind, or "tool_failed"
+	Status    = "status"         // a tool's progress: Stage is a chat.EventKind, or ToolFailed
 	Log       = "log"            // something that is no answer: Level is "notice" or "alert"
 	Warning   = "warning"
 	Cost      = "cost"
 	Complete  = "complete"
 	Error     = "error"
 )
+
+// ToolFailed is the Stage in place of chat.ToolEnded for a call that has failed.
+const ToolFailed = "tool_failed"
 
 // CodeRewound is the Code of a Warning that a stream failed. Its Content is all of the answer
 // that still stands. It goes to followers only: other clients just get what they have not seen.

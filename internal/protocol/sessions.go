@@ -18,7 +18,7 @@ type Commands struct {
 	Commands []Command `json:"commands"`
 }
 
-// A Session is a conversation held over the chat socket. The owner's "console" is the one of their terminal.
+// A Session is a conversation held over the chat socket.
 type Session struct {
 	ID      string    `json:"session_id"`
 	Title   string    `json:"title"`

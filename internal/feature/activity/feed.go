@@ -22,9 +22,12 @@ import (
 )
 
 const (
-	maxLabel, maxDetail = 200, 8000
-	// keep is how long a notification is kept.
-	keep = 90 * 24 * time.Hour
+	// public is the audience of what is published. That of a notification is its user's id.
+	public = ""
+
+	maxLabel, maxDetail, maxURL = 200, 8000, 2000 // bytes
+	// notificationLife is how long a notification is kept.
+	notificationLife = 90 * 24 * time.Hour
 	// workspaceReady is told once, so its row is never pruned.
 	workspaceReady = "workspace_ready"
 )
@@ -59,7 +62,7 @@ func New(server *api.Server, roles Roles) *Feed {
 func (f *Feed) Publish(tx *store.Tx, a protocol.Activity) (protocol.Activity, error) {
 	a.ID, a.Visibility, a.Category = cmp.Or(a.ID, uuid.NewString()), protocol.Public, "social"
 	a.TopicID, a.Target.ID = cmp.Or(a.TopicID, a.ID), cmp.Or(a.Target.ID, a.ID)
-	err := f.insert(tx, a.Actor.UserID, "", &a)
+	err := f.insert(tx, a.Actor.UserID, public, &a)
 	return a, err
 }
 
@@ -70,7 +73,7 @@ func (f *Feed) Notify(tx *store.Tx, userID string, a protocol.Activity) error {
 	if err := f.insert(tx, userID, userID, &a); err != nil {
 		return err
 	}
-	return tx.Exec(`DELETE FROM activities WHERE audience = $1 AND at < $2 AND action <> $3`, userID, time.Now().Add(-keep).UnixMicro(), workspaceReady)
+	return tx.Exec(`DELETE FROM activities WHERE audience = $1 AND at < $2 AND action <> $3`, userID, time.Now().Add(-notificationLife).UnixMicro(), workspaceReady)
 }
 
 // Retract removes one of a user's activities, with the comments and notifications that came of it.
@@ -104,7 +107,7 @@ func latest(r store.Reader) (int64, error) {
 	return store.One(r, store.Column[int64], `SELECT COALESCE(MAX(at), 0) FROM activities`)
 }
 
-// Unreached is for the gateway's field of that name.
+// Unreached keeps a reply that could not be pushed to its own chat as a notification.
 func (f *Feed) Unreached(tx *store.Tx, userID string, reply chat.Reply) error {
 	words := reply.Text
 	if reply.File != nil {
@@ -145,8 +148,8 @@ func (f *Feed) welcome(tx *store.Tx, userID string) error {
 
 // A filter picks activities.
 type filter struct {
-	audiences                                 []string // "" is the public
-	before                                    int64    // 0 for no bound
+	audiences                                 []string
+	before                                    int64 // 0 for no bound
 	action, roleID, targetType, topicID, text string
 	limit                                     int
 }
@@ -167,7 +170,7 @@ func (f *Feed) list(ctx context.Context, wanted filter) ([]protocol.Activity, er
 		where.Equal("target_type", wanted.targetType)
 		where.Equal("topic_id", wanted.topicID)
 		where.Contains("search", wanted.text)
-		if audience == "" {
+		if audience == public {
 			if err := f.db.Narrow(ctx, &where, "public_trigrams", "at", wanted.text); err != nil {
 				return nil, err
 			}

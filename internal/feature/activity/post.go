@@ -44,7 +44,7 @@ func (f *Feed) tool(ctx context.Context, call *action.Call, p post) (any, error)
 	p.ID = text.Clean(p.ID)
 	switch p.Action {
 	case "list":
-		return f.digest(ctx, filter{audiences: []string{"", call.User.ID}, topicID: p.ID, text: text.Clean(p.Text), limit: 20})
+		return f.digest(ctx, filter{audiences: []string{public, call.User.ID}, topicID: p.ID, text: text.Clean(p.Text), limit: 20})
 	case "delete":
 		return "Deleted.", f.db.Write(ctx, func(tx *store.Tx) error { return f.Retract(tx, call.User.ID, p.ID) })
 	}
@@ -75,12 +75,13 @@ func (p post) activity() (a protocol.Activity, err error) {
 		return a, api.Invalid("action must be publish, topic or comment")
 	}
 	link, err := url.Parse(p.URL)
+	onTheWeb := err == nil && (link.Scheme == "http" || link.Scheme == "https")
 	switch {
 	case a.Target.Label == "":
 		return a, api.Invalid("give a title or a text")
-	case len(p.Title) > maxLabel || len(p.Text) > maxDetail || len(p.URL) > 2000:
-		return a, api.Invalid("a title has at most %d bytes, a text %d and a url 2000", maxLabel, maxDetail)
-	case p.URL != "" && (err != nil || link.Scheme != "http" && link.Scheme != "https"):
+	case len(p.Title) > maxLabel || len(p.Text) > maxDetail || len(p.URL) > maxURL:
+		return a, api.Invalid("a title has at most %d bytes, a text %d and a url %d", maxLabel, maxDetail, maxURL)
+	case p.URL != "" && !onTheWeb:
 		return a, api.Invalid("the url must start with http:// or https://")
 	case p.Action == "comment" && p.ID == "":
 		return a, api.Invalid("give the id of what to comment on")
@@ -88,7 +89,7 @@ func (p post) activity() (a protocol.Activity, err error) {
 	return a, nil
 }
 
-// post publishes something, and tells the actor's followers and the author of what it answers.
+// post publishes something for a caller. The model needs the user's yes for that.
 func (f *Feed) post(ctx context.Context, call *action.Call, p post) (published protocol.Activity, err error) {
 	draft, err := p.activity()
 	if err != nil {
@@ -103,38 +104,57 @@ func (f *Feed) post(ctx context.Context, call *action.Call, p post) (published p
 			return published, err
 		}
 	}
-	err = f.db.Write(ctx, func(tx *store.Tx) error {
-		recent, err := store.One(tx, store.Column[int], `SELECT COUNT(*) FROM activities WHERE user_id = $1 AND audience = '' AND at > $2`,
-			call.User.ID, time.Now().Add(-time.Hour).UnixMicro())
-		if err != nil {
-			return err
-		} else if recent >= maxPerHour {
-			return api.Problem(http.StatusTooManyRequests, "RATE_LIMITED", fmt.Sprintf("You can publish %d items an hour. Try again later.", maxPerHour))
-		}
-		var parent protocol.Activity
-		if p.ID != "" {
-			if parent, err = get(tx, "", p.ID); errors.Is(err, store.ErrNotFound) {
-				return fmt.Errorf("the published item %q was %w", text.Line(p.ID, 40), err)
-			} else if err != nil {
-				return err
-			}
-		}
-		if draft.TopicID = parent.TopicID; p.Action == "comment" {
-			draft.ParentID = cmp.Or(parent.ParentID, parent.ID) // no chains: removal cascades, and SQLite bounds its depth
-		}
-		if published, err = f.Publish(tx, draft); err != nil {
+	err = f.db.Write(ctx, func(tx *store.Tx) (err error) {
+		if err := checkRate(tx, call.User.ID); err != nil {
 			return err
 		}
-		if p.Action == "comment" {
-			return f.tell(tx, published, "comment_received", "commented on "+text.Line(parent.Target.Label, 60), parent.Actor.UserID)
-		}
-		followers, err := f.roles.Followers(tx, published.Actor.RoleID)
-		if err != nil {
-			return err
-		}
-		return f.tell(tx, published, "followed_publish", published.Verb.English, followers...)
+		published, err = f.publishUnder(tx, text.Clean(p.ID), draft)
+		return err
 	})
 	return published, err
+}
+
+func checkRate(tx *store.Tx, userID string) error {
+	if err := tx.Lock("activities"); err != nil {
+		return err
+	}
+	recent, err := store.One(tx, store.Column[int], `SELECT COUNT(*) FROM activities WHERE user_id = $1 AND audience = '' AND at > $2`,
+		userID, time.Now().Add(-time.Hour).UnixMicro())
+	if recent >= maxPerHour {
+		return api.Problem(http.StatusTooManyRequests, "RATE_LIMITED", fmt.Sprintf("You can publish %d items an hour. Try again later.", maxPerHour))
+	}
+	return err
+}
+
+// publishUnder publishes a draft in the thread of an item, if one is named. It tells that item's author of a comment,
+// and the actor's followers of anything else.
+func (f *Feed) publishUnder(tx *store.Tx, itemID string, draft protocol.Activity) (published protocol.Activity, err error) {
+	var item protocol.Activity
+	if itemID != "" {
+		item, err = get(tx, public, itemID)
+		if errors.Is(err, store.ErrNotFound) {
+			err = fmt.Errorf("the published item %q was %w", text.Line(itemID, 40), err)
+		}
+		if err != nil {
+			return published, err
+		}
+	}
+	draft.TopicID = item.TopicID
+	isComment := draft.Target.Type == "comment"
+	if isComment {
+		draft.ParentID = cmp.Or(item.ParentID, item.ID) // no chains: removal cascades, and SQLite bounds its depth
+	}
+	if published, err = f.Publish(tx, draft); err != nil {
+		return published, err
+	}
+	if isComment {
+		return published, f.tell(tx, published, "comment_received", "commented on "+text.Line(item.Target.Label, 60), item.Actor.UserID)
+	}
+	followers, err := f.roles.Followers(tx, published.Actor.RoleID)
+	if err != nil {
+		return published, err
+	}
+	return published, f.tell(tx, published, "followed_publish", published.Verb.English, followers...)
 }
 
 // tell notifies users of a public activity, unless it is their own.

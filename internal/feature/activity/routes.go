@@ -8,7 +8,6 @@ import (
 	"claw/internal/api"
 	"claw/internal/protocol"
 	"claw/internal/store"
-	"claw/internal/text"
 )
 
 const pageSize, recentSize = 50, 200
@@ -50,9 +49,9 @@ func (f *Feed) readFilter(r *http.Request, most int) (wanted filter, err error) 
 	case visibility != protocol.Public && visibility != "":
 		return wanted, api.Invalid("visibility must be public or private")
 	case visibility == protocol.Public || userID == "" || wanted.roleID != "":
-		wanted.audiences = []string{""}
+		wanted.audiences = []string{public}
 	default:
-		wanted.audiences = []string{"", userID}
+		wanted.audiences = []string{public, userID}
 	}
 	if cursor := api.Param(r, "cursor"); cursor != "" {
 		before, err := time.Parse(time.RFC3339, cursor)
@@ -92,10 +91,7 @@ func (f *Feed) one(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	found, err := get(f.db.Read(r.Context()), userID, api.Param(r, "id"))
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, found)
+	return api.Result(w, found, err)
 }
 
 func (f *Feed) create(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
@@ -103,17 +99,11 @@ func (f *Feed) create(w http.ResponseWriter, r *http.Request, caller api.Caller)
 	if err := api.Decode(w, r, &p); err != nil {
 		return err
 	}
-	p.ID = text.Clean(p.ID)
 	published, err := f.post(r.Context(), &action.Call{User: caller.User}, p)
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, published)
+	return api.Result(w, published, err)
 }
 
 func (f *Feed) delete(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
-	if err := f.db.Write(r.Context(), func(tx *store.Tx) error { return f.Retract(tx, caller.ID, api.Param(r, "id")) }); err != nil {
-		return err
-	}
-	return api.Respond(w, map[string]bool{"deleted": true})
+	err := f.db.Write(r.Context(), func(tx *store.Tx) error { return f.Retract(tx, caller.ID, api.Param(r, "id")) })
+	return api.Result(w, map[string]bool{"deleted": true}, err)
 }

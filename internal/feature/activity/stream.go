@@ -30,7 +30,7 @@ type entry struct {
 }
 
 func channelOf(audience string) string {
-	if audience == "" {
+	if audience == public {
 		return "broadcast:public"
 	}
 	return "feed:user:" + audience
@@ -74,7 +74,7 @@ func (s *stream) catchUp(ctx context.Context) (*entry, error) {
 			return err
 		}
 		e.frame = encode(protocol.FeedFrame{Type: protocol.Broadcast, Channel: channelOf(e.audience), Activity: &a})
-		if e.audience == "" {
+		if e.audience == public {
 			e.topicID, e.topicFrame = a.TopicID, encode(protocol.FeedFrame{Type: protocol.Broadcast, Channel: topicChannel(a.TopicID), Activity: &a})
 		}
 		last.next = e

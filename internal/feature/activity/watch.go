@@ -2,12 +2,9 @@ package activity
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"slices"
-	"time"
 
-	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
 	"claw/internal/api"
@@ -17,106 +14,106 @@ import (
 const (
 	replaySize = 50
 	maxTopics  = 100
-	// A watcher is dropped when a frame takes it this long, or when it is this many behind.
-	patience, maxLag = 15 * time.Second, 10_000
-)
-
-var (
-	errSignedOut = errors.New("signed out")
-	errSlow      = errors.New("the client does not keep up")
+	// maxLag is how many activities a watcher may fall behind.
+	maxLag = 10_000
 )
 
 // A watcher is one connection to the activity socket.
 type watcher struct {
-	conn      *websocket.Conn
-	at        *entry   // the last that it has passed
-	audiences []string // none if it wants one topic alone
+	stream    *stream
+	replay    []protocol.FeedFrame // what it is sent first
+	at        *entry               // the last that it has passed
+	audiences []string             // none if it wants one topic alone
 	topics    []string
 	subscribe chan string
 }
 
-func (f *Feed) watch(w http.ResponseWriter, r *http.Request, caller api.Caller) (err error) {
-	ctx, end := context.WithCancelCause(r.Context())
-	defer end(nil)
-	defer f.server.OnSignOut(caller, func() { end(errSignedOut) })()
-	k := &watcher{audiences: []string{"", caller.ID}, subscribe: make(chan string)}
-	if k.at, err = f.stream.catchUp(ctx); err != nil {
-		return err
-	}
-	past := filter{audiences: k.audiences, before: k.at.at + 1, topicID: api.Param(r, "topic_id"), limit: replaySize}
-	if past.topicID != "" {
-		k.audiences, k.topics, past.audiences = nil, []string{past.topicID}, []string{""}
-	}
-	replay, err := f.list(ctx, past)
+func (f *Feed) watch(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+	newest, err := f.stream.catchUp(r.Context())
 	if err != nil {
 		return err
 	}
-	if k.conn = f.server.Accept(w, r); k.conn == nil {
-		return nil
+	watcher := &watcher{stream: &f.stream, at: newest, subscribe: make(chan string)}
+	past := filter{audiences: []string{public}, before: newest.at + 1, topicID: api.Param(r, "topic_id"), limit: replaySize}
+	if past.topicID != "" {
+		watcher.topics = []string{past.topicID}
+	} else {
+		past.audiences = []string{public, caller.ID}
+		watcher.audiences = past.audiences
 	}
-	defer k.conn.CloseNow() //nolint:errcheck // it may be closed already
-	go func() { end(k.read(ctx)) }()
-
-	for _, a := range slices.Backward(replay) {
-		frame := protocol.FeedFrame{Type: protocol.Broadcast, Channel: channelOf(""), Replay: true, Activity: &a}
-		if past.topicID != "" {
-			frame.Channel = topicChannel(past.topicID)
-		} else if a.Visibility == protocol.Private {
-			frame.Channel = channelOf(caller.ID)
-		}
-		if k.write(encode(frame)) != nil {
-			return nil
-		}
+	if watcher.replay, err = f.replay(r.Context(), caller.ID, past); err != nil {
+		return err
 	}
-	// The original client makes this event itself, and would print it twice.
-	if r.URL.Query().Has(protocol.ReplayDone) && k.write(encode(protocol.FeedFrame{Type: protocol.ReplayDone})) != nil {
-		return nil
+	if r.URL.Query().Has(protocol.ReplayDone) { // the original client makes this event itself, and would print it twice
+		watcher.replay = append(watcher.replay, protocol.FeedFrame{Type: protocol.ReplayDone})
 	}
-	if err := k.follow(ctx, &f.stream); errors.Is(err, errSignedOut) || errors.Is(err, errSlow) {
-		_ = k.conn.Close(websocket.StatusPolicyViolation, err.Error())
-	}
-	return nil
+	return f.server.Upgrade(w, r, caller, watcher.read, watcher.write)
 }
 
-func (k *watcher) read(ctx context.Context) error {
+// replay returns past activities as a user's frames, oldest first.
+func (f *Feed) replay(ctx context.Context, userID string, past filter) (frames []protocol.FeedFrame, err error) {
+	found, err := f.list(ctx, past)
+	for _, a := range slices.Backward(found) {
+		channel := channelOf(public)
+		if past.topicID != "" {
+			channel = topicChannel(past.topicID)
+		} else if a.Visibility == protocol.Private {
+			channel = channelOf(userID)
+		}
+		frames = append(frames, protocol.FeedFrame{Type: protocol.Broadcast, Channel: channel, Replay: true, Activity: &a})
+	}
+	return frames, err
+}
+
+func (w *watcher) read(conn api.Conn) error {
 	for {
 		var frame protocol.FeedFrame
-		if err := wsjson.Read(context.Background(), k.conn, &frame); err != nil {
+		if err := wsjson.Read(context.Background(), conn.Conn, &frame); err != nil {
 			return err
 		}
 		if frame.Type == protocol.SubscribeTopic && api.ValidID(frame.TopicID) {
 			select {
-			case k.subscribe <- frame.TopicID:
-			case <-ctx.Done():
+			case w.subscribe <- frame.TopicID:
+			case <-conn.Life.Done():
 			}
 		}
 	}
 }
 
-func (k *watcher) follow(ctx context.Context, s *stream) (err error) {
+func (w *watcher) write(conn api.Conn) (err error) {
+	for _, frame := range w.replay {
+		if err := conn.Send(encode(frame)); err != nil {
+			return err
+		}
+	}
+	w.replay = nil
 	for err == nil {
 		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case topicID := <-k.subscribe:
-			k.topics = append(k.topics[max(0, len(k.topics)+1-maxTopics):], topicID)
-			err = k.write(encode(protocol.FeedFrame{Type: protocol.Subscribed, Channel: topicChannel(topicID), TopicID: topicID}))
-		case <-k.at.grown:
-			switch k.at = k.at.next; {
-			case s.tail.Load().number-k.at.number > maxLag:
-				return errSlow
-			case k.at.topicFrame != nil && slices.Contains(k.topics, k.at.topicID):
-				err = k.write(k.at.topicFrame)
-			case slices.Contains(k.audiences, k.at.audience):
-				err = k.write(k.at.frame)
+		case <-conn.Life.Done():
+			return nil
+		case topicID := <-w.subscribe:
+			if len(w.topics) == maxTopics {
+				w.topics = w.topics[1:]
 			}
+			w.topics = append(w.topics, topicID)
+			err = conn.Send(encode(protocol.FeedFrame{Type: protocol.Subscribed, Channel: topicChannel(topicID), TopicID: topicID}))
+		case <-w.at.grown:
+			w.at = w.at.next
+			err = w.pass(conn, w.at)
 		}
 	}
 	return err
 }
 
-func (k *watcher) write(frame []byte) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	return k.conn.Write(ctx, websocket.MessageText, frame)
+// pass sends an entry, if it is for this watcher.
+func (w *watcher) pass(conn api.Conn, e *entry) error {
+	switch {
+	case w.stream.tail.Load().number-e.number > maxLag:
+		return api.ErrSlow
+	case e.audience == public && slices.Contains(w.topics, e.topicID):
+		return conn.Send(e.topicFrame)
+	case slices.Contains(w.audiences, e.audience):
+		return conn.Send(e.frame)
+	}
+	return nil
 }
