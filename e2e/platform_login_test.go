@@ -16,6 +16,7 @@ import (
 	"claw/internal/chat"
 	"claw/internal/client"
 	"claw/internal/protocol"
+	"claw/internal/store"
 )
 
 func shortCodeIn(output string) string {
@@ -100,15 +101,21 @@ func TestLoginByTelegramDeepLink(t *testing.T) {
 	rig.Contains(t, far.credentials().Provider, "telegram")
 }
 
+// loginRoutes start a login and ask how it stands, as a stranger can.
+func loginRoutes(t *testing.T, g *rig.Gateway) (begin func() protocol.LoginTicket, poll func(secret string) string) {
+	begin = func() protocol.LoginTicket {
+		return cliJSON[protocol.Envelope[protocol.LoginTicket]](t, wantStatus(t, 200, "POST", g.URL+"/cli/v1/auth/login-code", "", "{}")).Data
+	}
+	poll = func(secret string) string {
+		return wantStatus(t, 200, "GET", g.URL+"/cli/v1/auth/poll?code="+secret, "", "")
+	}
+	return begin, poll
+}
+
 func TestLoginCodeWorksOnceAndYieldsNoTokenByItself(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, "")
-	begin := func() protocol.LoginTicket {
-		return cliJSON[protocol.Envelope[protocol.LoginTicket]](t, wantStatus(t, 200, "POST", g.URL+"/cli/v1/auth/login-code", "", "{}")).Data
-	}
-	poll := func(secret string) string {
-		return wantStatus(t, 200, "GET", g.URL+"/cli/v1/auth/poll?code="+secret, "", "")
-	}
+	begin, poll := loginRoutes(t, g)
 	ticket := begin()
 	confirm := "/login " + ticket.ShortCode + " confirm"
 	rig.Contains(t, poll(ticket.Secret), `{"code":4013}`)
@@ -131,11 +138,42 @@ func TestLoginCodeWorksOnceAndYieldsNoTokenByItself(t *testing.T) {
 	rig.Must(t, err)
 	rig.Contains(t, g.Ask("/login "+old.ShortCode), "No login is waiting")
 	rig.Contains(t, poll(old.Secret), `{"code":4008}`)
+}
 
-	for range 60 {
+func TestAFloodOfLoginsKeepsNobodyOutAndIsNotStored(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	begin, poll := loginRoutes(t, g)
+	early := begin()
+	for range 100 {
 		begin()
 	}
-	wantStatus(t, http.StatusTooManyRequests, "POST", g.URL+"/cli/v1/auth/login-code", "", "{}")
+	if stored, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM logins`); stored != 60 {
+		t.Fatalf("%d logins are stored, %v", stored, err)
+	}
+	rig.Contains(t, g.Ask("/login "+early.ShortCode), "at the address 127.0.0.1")
+
+	far := farTerminal(t, g)
+	login := far.start("login")
+	code := rig.After(t, login.until("/login "), "/login ")
+	rig.Contains(t, g.Ask("login "+strings.ToLower(code)), "Claw does not know", "/login "+code+" confirm")
+	login.until("Confirm it in the chat")
+	g.Ask("/login " + code + " confirm")
+	login.until("Login successful")
+	login.exits(0)
+	rig.Contains(t, far.run("whoami"), "Alice")
+	rig.Contains(t, g.Ask("/login "+code), "No login is waiting")
+
+	// A long code is as strict as a short one.
+	ticket, denied := begin(), begin()
+	confirm := "/login " + ticket.ShortCode + " confirm"
+	rig.Contains(t, poll(ticket.Secret)+g.Ask(confirm)+poll(ticket.Secret), `{"code":4013}`, "Confirm only if", `{"code":4012}`)
+	g.Ask(confirm)
+	rig.Lacks(t, poll(ticket.ShortCode)+poll(ticket.Secret+"A")+poll("9"+ticket.Secret), "access_token")
+	rig.Contains(t, poll(ticket.Secret), "access_token")
+	rig.Contains(t, poll(ticket.Secret), `{"code":4008}`)
+	g.Ask("/login " + denied.ShortCode + " deny")
+	rig.Contains(t, poll(denied.Secret)+g.Ask("/login "+denied.ShortCode), `{"code":4008}`, "No login is waiting")
 }
 
 func TestManyProcessesRotateTheTokensOnce(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"claw/internal/access"
 	"claw/internal/action"
@@ -30,7 +31,11 @@ func (d *Desk) Actions() []*action.Action {
 // looksLikeCode keeps "login problems" for the agent.
 func looksLikeCode(call *action.Call) bool {
 	words := strings.Fields(call.Message.Text)
-	return len(words) > 1 && strings.Index(words[1], "-") == 4 && len(words[1]) == 9
+	if len(words) < 2 {
+		return false
+	}
+	code := undisplay(words[1])
+	return isCode(code) && strings.EqualFold(words[1], display(code))
 }
 
 type loginArgs struct {
@@ -38,39 +43,62 @@ type loginArgs struct {
 	Answer string `json:"answer,omitempty" enum:"confirm,deny"`
 }
 
+var errNoLogin = chat.Failed.Because("No login is waiting with that code. A code works once, for five minutes.")
+
 func (d *Desk) login(ctx context.Context, call *action.Call, args loginArgs) (any, error) {
-	code := strings.ToUpper(strings.ReplaceAll(args.Code, "-", ""))
 	var reply chat.Reply
 	err := d.db.Write(ctx, func(tx *store.Tx) error {
-		if err := tx.Lock("login " + code); err != nil {
+		l, err := openTo(tx, call.User.ID, undisplay(args.Code))
+		if err != nil {
 			return err
 		}
-		l, err := find(tx, "code", code)
-		if errors.Is(err, store.ErrNotFound) || err == nil && (l.confirmed || l.userID != "" && l.userID != call.User.ID) {
-			return chat.Failed.Because("No login is waiting with that code. A code works once, for five minutes.")
-		} else if err != nil {
-			return err
-		}
-		tx.OnCommit(func() { d.changed.Publish(l.hash) })
+		tx.OnCommit(func() { d.changed.Publish(l.key) })
 		switch {
 		case args.Answer == "deny":
 			reply = chat.Reply{Text: "Denied. Nothing was signed in."}
-			return tx.Exec(`DELETE FROM logins WHERE hash = $1`, l.hash)
+			return tx.Exec(`UPDATE logins SET expires_at = $2 WHERE hash = $1`, l.key, store.Now())
 		case args.Answer == "confirm" && l.userID != "": // only after the question, or one crafted link would do it all
-			reply = chat.Reply{Text: fmt.Sprintf("Signed in %q. /devices lists it, and /unpair signs it out.", l.client)}
-			return tx.Exec(`UPDATE logins SET confirmed = TRUE WHERE hash = $1`, l.hash)
+			reply = chat.Reply{Text: fmt.Sprintf("Signed in %q. /devices lists it, and /unpair signs it out.", l.label())}
+			return tx.Exec(`UPDATE logins SET confirmed = TRUE WHERE hash = $1`, l.key)
 		}
-		reply = l.question(call.User, display(code))
-		return tx.Exec(`UPDATE logins SET user_id = $2 WHERE hash = $1`, l.hash, call.User.ID)
+		reply = l.question(call.User)
+		return tx.Exec(`UPDATE logins SET user_id = $2 WHERE hash = $1`, l.key, call.User.ID)
 	})
 	return reply, err
 }
 
-func (l login) question(user chat.User, code string) chat.Reply {
+// openTo returns the login of a code, if the user may still answer it. That of a long code is recorded only now.
+func openTo(tx *store.Tx, userID, code string) (login, error) {
+	if !isCode(code) {
+		return login{}, errNoLogin
+	}
+	if err := tx.Lock("login " + code); err != nil {
+		return login{}, err
+	}
+	l, err := find(tx, code)
+	unknown, anothers := errors.Is(err, store.ErrNotFound), l.userID != "" && l.userID != userID
+	switch {
+	case unknown && len(code) == longLength:
+		l = login{key: code, code: code, expires: time.Now().Add(life)}
+		return l, record(tx, l)
+	case err != nil && !unknown:
+		return l, err
+	case unknown || anothers || l.confirmed || l.over():
+		return l, errNoLogin
+	}
+	return l, nil
+}
+
+func (l login) question(user chat.User) chat.Reply {
+	what := fmt.Sprintf("%q, at the address %s,", l.label(), l.address)
+	if l.address == "" {
+		what = "a program whose name and address Claw does not know,"
+	}
+	code := display(l.code)
 	confirm, deny := "/login "+code+" confirm", "/login "+code+" deny"
 	return chat.Reply{
-		Text: fmt.Sprintf("Sign in %q, at the address %s, as %s?\nIt gets all your rights, files and credits. "+
-			"Confirm only if you started this yourself, and it shows the code %s.\n\nConfirm: %s\nDeny: %s", l.client, l.address, user.Name, code, confirm, deny),
+		Text: fmt.Sprintf("Sign in %s as %s?\nIt gets all your rights, files and credits. "+
+			"Confirm only if you started this yourself, and it shows the code %s.\n\nConfirm: %s\nDeny: %s", what, user.Name, code, confirm, deny),
 		Buttons: []chat.Button{{Label: "Confirm", Command: confirm}, {Label: "Deny", Command: deny}},
 	}
 }

@@ -1,26 +1,25 @@
-// Package login signs a program or a browser in, by a yes from a chat that is paired already.
+// Package login signs a program in, by a yes from a chat that is paired already.
 //
-// The client gets a short code to show and a long secret to keep. Its user
-// sends the code from the chat, reads what is being signed in, and confirms.
-// Only then, once, and only for the secret, are there tokens.
+// The client gets a code to show and a secret to keep. Its user sends the code
+// from the chat, reads what is being signed in, and confirms. Only then, once,
+// and only for the secret, are there tokens.
+//
+// Anyone may start a login, so only so many are recorded. Past that the client
+// gets a long code, which follows from its secret and needs no record until a
+// user sends it. So strangers can neither fill the database nor keep anyone out.
 package login
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
-	"claw/internal/access"
 	"claw/internal/api"
 	"claw/internal/protocol"
 	"claw/internal/store"
@@ -29,21 +28,21 @@ import (
 
 const (
 	life = 5 * time.Minute
-	// Anyone may start a login, so their number is bounded.
-	maxPerAddress, maxOpen = 60, 5000
-	// longPoll stays below the time-outs of common proxies.
-	longPoll = 25 * time.Second
+	// Of the logins that wait, so many are recorded: from one address, and in all.
+	maxPerAddress, maxRecorded = 60, 5000
+	// byCode is the channel of a login that any chat may confirm, with no link.
+	byCode = "code"
 )
 
-// A Way returns the link that opens a chat with the gateway, ready to send a short code.
-type Way func(ctx context.Context, shortCode string) (link string, err error)
+// A Way returns the link that opens a chat with the gateway, ready to send a code.
+type Way func(ctx context.Context, code string) (link string, err error)
 
 // A Desk holds the logins in progress.
 type Desk struct {
 	server  *api.Server
 	db      *store.DB
 	ways    map[string]Way
-	changed store.Topic[string] // a login's hash
+	changed store.Topic[string] // a login's key
 }
 
 // New returns a desk, and adds its routes.
@@ -58,54 +57,75 @@ func New(server *api.Server) *Desk {
 // Offer adds a way to log in, at start-up. The link must make the chat send "login CODE" or "/start CODE".
 func (d *Desk) Offer(channel string, way Way) { d.ways[channel] = way }
 
-// Channels lists the ways that are offered, beside the plain code.
-func (d *Desk) Channels() []string { return slices.Sorted(maps.Keys(d.ways)) }
-
-// newCode has no letter that looks like a digit.
-func newCode() string {
-	return strings.NewReplacer("I", "8", "O", "9").Replace(rand.Text()[:8])
+// A login is a row of its table.
+type login struct {
+	key, code       string // the key is the long code of its secret
+	client, address string // unknown unless it was recorded at its start
+	userID          string // who has sent the code
+	confirmed       bool
+	expires         time.Time
 }
 
-func display(code string) string { return code[:4] + "-" + code[4:] }
+func (l login) over() bool { return !time.Now().Before(l.expires) }
 
-// Begin starts a login for the sender of r.
-func (d *Desk) Begin(r *http.Request, request protocol.LoginRequest) (ticket protocol.LoginTicket, err error) {
-	code := newCode()
-	ticket = protocol.LoginTicket{
-		Secret: rand.Text() + rand.Text(), ShortCode: display(code),
-		Channel: cmp.Or(request.Channel, "code"), ExpiresAt: time.Now().Add(life).UTC().Truncate(time.Second),
-	}
-	if ticket.Channel != "code" {
-		if ticket.URL, err = d.link(r.Context(), ticket); err != nil {
-			return ticket, err
-		}
-	}
-	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return ticket, d.db.Write(r.Context(), func(tx *store.Tx) error {
-		if err := tx.Exec(`DELETE FROM logins WHERE expires_at < $1`, store.Now()); err != nil {
-			return err
-		}
-		open, err := store.One(tx, func(n *[2]int) []any { return []any{&n[0], &n[1]} },
-			`SELECT COUNT(*), COUNT(*) FILTER (WHERE address = $1) FROM logins`, address)
-		if err != nil {
-			return err
-		} else if open[0] >= maxOpen || open[1] >= maxPerAddress {
-			return api.Problem(http.StatusTooManyRequests, "TOO_MANY_LOGINS", "Too many logins are waiting. Try again in five minutes.")
-		}
-		return tx.Exec(`INSERT INTO logins (hash, code, client, address, expires_at) VALUES ($1, $2, $3, $4, $5)`,
-			access.Hash(ticket.Secret), code, text.Line(cmp.Or(request.Client, "a command line"), 60), address, store.Time(&ticket.ExpiresAt))
-	})
+func (l login) label() string { return cmp.Or(l.client, "a command line") }
+
+// find returns a login by its short or its long code.
+func find(r store.Reader, code string) (login, error) {
+	return store.One(r, func(l *login) []any {
+		return []any{&l.key, &l.code, &l.client, &l.address, &l.userID, &l.confirmed, store.Time(&l.expires)}
+	}, `SELECT hash, code, client, address, COALESCE(user_id, ''), confirmed, expires_at FROM logins WHERE code = $1 OR hash = $1`, code)
 }
 
+// record stores a login, and drops old ones. One that is over stays until its secret is too, or its long code would work again.
+func record(tx *store.Tx, l login) error {
+	if err := tx.Exec(`DELETE FROM logins WHERE expires_at < $1`, time.Now().Add(-life).UnixMilli()); err != nil {
+		return err
+	}
+	return tx.Exec(`INSERT INTO logins (hash, code, client, address, expires_at) VALUES ($1, $2, $3, $4, $5)`,
+		l.key, l.code, l.client, l.address, store.Time(&l.expires))
+}
+
+// spend ends a login that is confirmed, and reports whether this call was the one to do so.
+func (l login) spend(tx *store.Tx) (first bool, err error) {
+	changed, err := tx.Change(`UPDATE logins SET confirmed = FALSE, expires_at = $2 WHERE hash = $1 AND confirmed`, l.key, store.Now())
+	return changed > 0, err
+}
+
+// begin starts a login for a client at an address.
+func (d *Desk) begin(ctx context.Context, request protocol.LoginRequest, address string) (ticket protocol.LoginTicket, err error) {
+	expires := time.Now().Add(life).UTC().Truncate(time.Second)
+	ticket = protocol.LoginTicket{Secret: newSecret(expires), Channel: cmp.Or(request.Channel, byCode), ExpiresAt: expires}
+	l := login{
+		key: longCode(ticket.Secret), code: newShortCode(), expires: expires,
+		client: text.Line(request.Client, 60), address: address,
+	}
+	room, err := hasRoom(d.db.Read(ctx), address)
+	if err != nil {
+		return ticket, err
+	}
+	ticket.ShortCode = display(l.key)
+	if room {
+		ticket.ShortCode = display(l.code)
+	}
+	if ticket.URL, err = d.link(ctx, ticket); err != nil || !room {
+		return ticket, err
+	}
+	return ticket, d.db.Write(ctx, func(tx *store.Tx) error { return record(tx, l) })
+}
+
+// hasRoom reports whether one more login from an address may be recorded. Those that start at the same moment do not count.
+func hasRoom(r store.Reader, address string) (bool, error) {
+	return store.One(r, store.Column[bool], `SELECT COUNT(*) < $1 AND COUNT(*) FILTER (WHERE address = $2) < $3 FROM logins WHERE expires_at > $4`,
+		maxRecorded, address, maxPerAddress, store.Now())
+}
+
+// link is the address that sends a ticket's code on its channel, if it has one.
 func (d *Desk) link(ctx context.Context, ticket protocol.LoginTicket) (string, error) {
-	others := []string{"`claw login`"}
-	for _, channel := range d.Channels() {
-		if channel != ticket.Channel {
-			others = append(others, "`claw login --"+channel+"`")
-		}
+	if ticket.Channel == byCode {
+		return "", nil
 	}
-	name := text.Line(ticket.Channel, 20)
-	name = cmp.Or(map[string]string{"whatsapp": "WhatsApp", "telegram": "Telegram"}[name], name)
+	name := cmp.Or(map[string]string{"whatsapp": "WhatsApp", "telegram": "Telegram"}[ticket.Channel], text.Line(ticket.Channel, 20))
 	status, fault := http.StatusBadRequest, "This gateway has no "+name
 	if way := d.ways[ticket.Channel]; way != nil {
 		link, err := way(ctx, ticket.ShortCode)
@@ -114,66 +134,30 @@ func (d *Desk) link(ctx context.Context, ticket protocol.LoginTicket) (string, e
 		}
 		status, fault = http.StatusServiceUnavailable, "This gateway cannot reach "+name+" now"
 	}
+	others := []string{"`claw login`"}
+	for _, channel := range slices.Sorted(maps.Keys(d.ways)) {
+		if channel != ticket.Channel {
+			others = append(others, "`claw login --"+channel+"`")
+		}
+	}
 	return "", api.Problem(status, "CHANNEL_UNAVAILABLE", fmt.Sprintf("%s. Log in with %s.", fault, strings.Join(others, " or ")))
 }
 
-// A login is a row of its table.
-type login struct {
-	hash, client, address, userID string
-	confirmed                     bool
-	expires                       time.Time
-}
-
-func find(r store.Reader, column, value string) (login, error) {
-	return store.One(r, func(l *login) []any {
-		return []any{&l.hash, &l.client, &l.address, &l.userID, &l.confirmed, store.Time(&l.expires)}
-	}, `SELECT hash, client, address, COALESCE(user_id, ''), confirmed, expires_at FROM logins WHERE `+column+` = $1 AND expires_at > $2`, value, store.Now())
-}
-
-// Collect reports a login's state, having waited a while for it to be another than known; LoginDone waits for nothing.
-// The one call that returns LoginDone has added a device, and run signIn in the same transaction.
-func (d *Desk) Collect(ctx context.Context, secret string, known protocol.LoginState, signIn func(*store.Tx, access.Device) error) (protocol.LoginState, error) {
-	hash := access.Hash(secret)
-	waiting, wake := context.WithTimeout(ctx, longPoll)
-	defer wake()
-	defer d.changed.Subscribe(func(changed string) {
-		if changed == hash {
-			wake()
-		}
-	})()
-	for {
-		l, err := find(d.db.Read(ctx), "hash", hash)
-		state := protocol.LoginWaiting
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			return protocol.LoginOver, nil
-		case err != nil:
-			return state, err
-		case l.confirmed:
-			return d.finish(ctx, l, signIn)
-		case l.userID != "":
-			state = protocol.LoginClaimed
-		}
-		if state != known || waiting.Err() != nil {
-			return state, nil
-		}
-		<-waiting.Done()
+// state says how far the login of a secret has come. LoginDone means that it is confirmed, and its tokens wait.
+func (d *Desk) state(ctx context.Context, secret string) (protocol.LoginState, login, error) {
+	if !isLive(secret) {
+		return protocol.LoginOver, login{}, nil
 	}
-}
-
-func (d *Desk) finish(ctx context.Context, l login, signIn func(*store.Tx, access.Device) error) (state protocol.LoginState, err error) {
-	id := uuid.NewString()
-	device := access.Device{ID: id, UserID: l.userID, Channel: d.server.Sessions.Name(), Source: id, Label: l.client, Paired: time.Now(), Seen: time.Now()}
-	err = d.db.Write(ctx, func(tx *store.Tx) error {
-		state = protocol.LoginOver
-		if first, err := tx.Change(`DELETE FROM logins WHERE hash = $1`, l.hash); first == 0 {
-			return err
-		}
-		state = protocol.LoginDone
-		if err := d.server.Gateway.Directory.AddDevice(tx, device); err != nil {
-			return err
-		}
-		return signIn(tx, device)
-	})
-	return state, err
+	l, err := find(d.db.Read(ctx), longCode(secret))
+	switch {
+	case errors.Is(err, store.ErrNotFound): // it has a long code, which nobody has sent yet
+		return protocol.LoginWaiting, l, nil
+	case err != nil || l.over():
+		return protocol.LoginOver, l, err
+	case l.confirmed:
+		return protocol.LoginDone, l, nil
+	case l.userID != "":
+		return protocol.LoginClaimed, l, nil
+	}
+	return protocol.LoginWaiting, l, nil
 }
