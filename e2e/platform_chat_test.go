@@ -107,12 +107,15 @@ func TestModelSetChoosesTheNextTurnsModel(t *testing.T) {
 	t.Parallel()
 	own := ownTerminal(t, rig.Start(t, twoModels(t)))
 	rig.Contains(t, own.run("model", "list"), `{"name":"main","model":"main","api":"openai","selected":true}`, `"name":"other"`)
-	rig.Contains(t, own.run("model", "set", "model=Other", "tz=Europe/Berlin"), `"model":"other"`, `"timezone":"Europe/Berlin"`)
+	rig.Contains(t, own.run("model", "set", "model=Other", "tz=europe/berlin"), `"model":"other"`, `"timezone":"Europe/Berlin"`)
 	rig.Contains(t, own.say("who?"), "model other")
 	rig.Contains(t, own.exits(1, "model", "set", "lang=de", "model=nope"), "the choices are: main, other")
-	rig.Contains(t, own.exits(1, "model", "set", "tz=Mars"), "not a time zone")
+	for _, zone := range []string{"Mars", "Local"} {
+		rig.Contains(t, own.exits(1, "model", "set", "tz="+zone), "not a known time zone")
+	}
 	own.say("/model default")
 	rig.Contains(t, own.run("model", "get"), `{"model":null,"language":null,"timezone":"Europe/Berlin","city":null}`)
+	rig.Contains(t, own.run("model", "set", "tz="), `"timezone":null`)
 }
 
 func TestARoleAnswersWhenAddressedAndCanBeFollowed(t *testing.T) {

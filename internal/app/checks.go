@@ -25,7 +25,8 @@ func (a *App) check(w http.ResponseWriter, r *http.Request, caller api.Caller) e
 	for i, p := range providers {
 		asking.Go(func() { checks[i] = a.checkProvider(ctx, caller.User, p, slices.Contains(chatting, p)) })
 	}
-	if asking.Wait(); len(chatting) == 0 {
+	asking.Wait()
+	if len(chatting) == 0 {
 		checks = append(checks, protocol.Checked("provider", "", model.ErrNoModel))
 	}
 	for _, name := range a.Config.Channels.Active {
@@ -40,20 +41,30 @@ func (a *App) check(w http.ResponseWriter, r *http.Request, caller api.Caller) e
 
 // checkProvider makes the smallest real call, since nothing else shows that key, model and credit are all good.
 func (a *App) checkProvider(ctx context.Context, payer chat.User, p *model.Provider, chats bool) protocol.Check {
-	order := meter.Order{Bill: meter.Bill{User: payer, Purpose: "doctor"}, Provider: p, Input: 10, MostInput: 100}
-	call := func(int) (chat.Usage, error) {
+	bill := meter.Bill{User: payer, Purpose: "doctor"}
+	switch {
+	case chats:
+		return protocol.Checked("provider", p.Name, a.tryChat(ctx, bill, p))
+	case p.Name == a.Config.Models.Embed:
+		return protocol.Checked("provider", p.Name, a.tryEmbedding(ctx, bill, p))
+	}
+	return protocol.Check{Check: "provider", Name: p.Name, OK: true, Message: "not tried: it takes only sound"}
+}
+
+// tryChat makes one small, metered call.
+func (a *App) tryChat(ctx context.Context, bill meter.Bill, p *model.Provider) error {
+	order := meter.Order{Bill: bill, Provider: p, Input: 20, MostInput: 200, MaxOutput: 256}
+	_, err := a.Meter.Pay(ctx, order, func(maxOutput int) (chat.Usage, error) {
+		response, err := p.Stream(ctx, &model.Request{Messages: []*model.Message{{Role: model.User, Text: "Say OK."}}, MaxTokens: maxOutput}, nil)
+		return response.Usage, err
+	})
+	return err
+}
+
+func (a *App) tryEmbedding(ctx context.Context, bill meter.Bill, p *model.Provider) error {
+	_, err := a.Meter.Pay(ctx, meter.Order{Bill: bill, Provider: p, Input: 10, MostInput: 100}, func(int) (chat.Usage, error) {
 		_, usage, err := p.Embed(ctx, []string{"OK"}, true)
 		return usage, err
-	}
-	if chats {
-		order.MaxOutput = 256
-		call = func(most int) (chat.Usage, error) {
-			response, err := p.Stream(ctx, &model.Request{Messages: []*model.Message{{Role: model.User, Text: "Say OK."}}, MaxTokens: most}, func(string) {})
-			return response.Usage, err
-		}
-	} else if p.Name != a.Config.Models.Embed {
-		return protocol.Check{Check: "provider", Name: p.Name, OK: true, Message: "not tried: it takes only sound"}
-	}
-	_, err := a.Meter.Pay(ctx, order, call)
-	return protocol.Checked("provider", p.Name, err)
+	})
+	return err
 }

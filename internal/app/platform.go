@@ -26,7 +26,7 @@ import (
 type Platform struct {
 	Login    *login.Desk
 	Activity *activity.Feed
-	Uploads  *uploads.Shelf
+	Uploads  *uploads.Service
 }
 
 func (a *App) wirePlatform(context.Context) error {
@@ -34,26 +34,26 @@ func (a *App) wirePlatform(context.Context) error {
 	account.Serve(a.Server, a.Models)
 
 	guarded := sync.OnceValue(func() *http.Client { return outbound.Client(a.Config.Web.Allow) })
-	a.Uploads = &uploads.Shelf{Server: a.Server, Config: a.Config, Fetch: func(r *http.Request) (*http.Response, error) { return guarded().Do(r) }}
+	a.Uploads = &uploads.Service{Server: a.Server, Config: a.Config, Fetch: func(r *http.Request) (*http.Response, error) { return guarded().Do(r) }}
 	a.Uploads.Serve()
 
-	cast := &roles.Cast{Server: a.Server, ResolveModel: a.Models.Resolve}
-	a.Activity = activity.New(a.Server, cast)
-	cast.Feed, a.Gateway.Unreached = a.Activity, a.Activity.Unreached
-	cast.Serve()
-	a.Gateway.Use(cast.Play)
+	personas := &roles.Service{Server: a.Server, ResolveModel: a.Models.Resolve}
+	a.Activity = activity.New(a.Server, personas)
+	personas.Feed, a.Gateway.Unreached = a.Activity, a.Activity.Unreached
+	personas.Serve()
+	a.Gateway.Use(personas.Apply)
 	a.Gateway.Use(a.Activity.Welcome)
 
 	host := &apps.Host{DB: a.DB, Spaces: a.Spaces, Origin: cmp.Or(a.Config.Server.PublicURL, a.URL)}
 	host.Serve(a.Server)
 
-	office := &users.Office{
+	people := &users.Service{
 		Server: a.Server, Config: a.Config, Notify: a.Activity.Notify, Forget: a.Agent.Forget,
-		Invite: func(ctx context.Context, name, deviceID string) (string, error) {
+		Invite: func(ctx context.Context, name, deviceID string) (string, error) { // Pairing is wired later
 			return a.Pairing.Invite(ctx, name, deviceID)
 		},
 	}
-	office.Serve()
+	people.Serve()
 
 	operate := access.Permission{Name: "system:operate", Rank: chat.Owner}
 	a.Server.HandleIf(operate, "POST "+protocol.Prefix+"/checks", a.check)
@@ -62,7 +62,7 @@ func (a *App) wirePlatform(context.Context) error {
 		return api.Respond(w, map[string]bool{"restarting": true})
 	})
 
-	a.Actions.Add(slices.Concat(a.Login.Actions(), cast.Actions(), a.Activity.Actions(), host.Actions())...)
+	a.Actions.Add(slices.Concat(a.Login.Actions(), personas.Actions(), a.Activity.Actions(), host.Actions())...)
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"claw/internal/chat"
 	"claw/internal/config"
 	"claw/internal/meter"
-	"claw/internal/model"
 	"claw/internal/model/providers"
 	"claw/internal/webui"
 )
@@ -26,24 +24,37 @@ func (a *App) serveSetup(site *webui.Site) {
 	site.HandleAs("setup", "POST /setup/telegram", a.setUpTelegram)
 	site.HandleAs("setup", "GET /setup/telegram", func(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
 		bot, err := checkBot(r.Context(), a.Config.Channels.Telegram)
-		return respond(w, map[string]string{"bot": bot}, err)
+		return api.Result(w, map[string]string{"bot": bot}, err)
 	})
 	site.HandleAs("setup", "POST /setup/qr", drawQR)
 }
 
+// A modelForm is what the owner typed or pasted.
+type modelForm struct{ API, Model, URL, Key string }
+
+func (f modelForm) provider() (config.Provider, error) {
+	p := config.Provider{API: f.API, BaseURL: strings.TrimRight(strings.TrimSpace(f.URL), "/"), APIKey: strings.Trim(f.Key, " \t\r\n\"'")}
+	if f.API == "" {
+		var known bool
+		if p, known = providers.Guess(f.Key); !known {
+			return p, api.Invalid("That does not look like a key of Anthropic, OpenAI, Gemini or OpenRouter. Choose its provider from the list.")
+		}
+	}
+	p.Model = cmp.Or(strings.TrimSpace(f.Model), p.Model)
+	if p.Model == "" {
+		return p, api.Invalid("Give the model's id at this provider.")
+	}
+	return p, nil
+}
+
 func (a *App) setUpModel(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
-	var form struct{ API, Model, URL, Key string }
+	var form modelForm
 	if err := api.Decode(w, r, &form); err != nil {
 		return err
 	}
-	p, known := config.Provider{API: form.API, BaseURL: strings.TrimRight(strings.TrimSpace(form.URL), "/"), APIKey: strings.Trim(form.Key, " \t\r\n\"'")}, true
-	if form.API == "" {
-		p, known = providers.Guess(form.Key)
-	}
-	if p.Model = cmp.Or(strings.TrimSpace(form.Model), p.Model); !known {
-		return api.Invalid("That does not look like a key of Anthropic, OpenAI, Gemini or OpenRouter. Choose its provider from the list.")
-	} else if p.Model == "" {
-		return api.Invalid("Give the model's id at this provider.")
+	p, err := form.provider()
+	if err != nil {
+		return err
 	}
 	// The two files are merged key by key, which could send the key of one to the address of the other.
 	if typed, err := config.Typed(a.Config.Home); err != nil {
@@ -58,11 +69,10 @@ func (a *App) setUpModel(w http.ResponseWriter, r *http.Request, caller api.Call
 		return err
 	}
 	// Providers in config.toml may come first in the chain.
-	_, err := a.Directory.Update(r.Context(), caller.ID, func(u *chat.User) { u.Model = "default" })
-	return respond(w, map[string]string{"model": p.Model}, err)
+	_, err = a.Directory.Update(r.Context(), caller.ID, func(u *chat.User) { u.Model = "default" })
+	return api.Result(w, map[string]string{"model": p.Model}, err)
 }
 
-// tryProvider makes one small, metered call.
 func (a *App) tryProvider(ctx context.Context, payer chat.User, settings config.Provider) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute) // a local server may first load the model
 	defer cancel()
@@ -70,13 +80,19 @@ func (a *App) tryProvider(ctx context.Context, payer chat.User, settings config.
 	if err != nil {
 		return err
 	}
-	p := chain.Get(settings.Model)
-	order := meter.Order{Bill: meter.Bill{User: payer, Purpose: "set-up"}, Provider: p, Input: 20, MostInput: 200, MaxOutput: 256}
-	_, err = a.Meter.Pay(ctx, order, func(maxOutput int) (chat.Usage, error) {
-		response, err := p.Stream(ctx, &model.Request{Messages: []*model.Message{{Role: model.User, Text: "Say OK."}}, MaxTokens: maxOutput}, nil)
-		return response.Usage, err
-	})
-	return err
+	return a.tryChat(ctx, meter.Bill{User: payer, Purpose: "set-up"}, chain.Get(settings.Model))
+}
+
+// findBotToken picks a token out of a text, since BotFather's whole message may be pasted.
+func findBotToken(pasted string) (token string, found bool) {
+	isBreak := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("/?#%<>\"'`", r) }
+	for word := range strings.FieldsFuncSeq(pasted, isBreak) {
+		id, secret, _ := strings.Cut(word, ":")
+		if id != "" && secret != "" && strings.Trim(id, "0123456789") == "" {
+			return word, true
+		}
+	}
+	return "", false
 }
 
 func (a *App) setUpTelegram(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
@@ -84,24 +100,20 @@ func (a *App) setUpTelegram(w http.ResponseWriter, r *http.Request, _ api.Caller
 	if err := api.Decode(w, r, &form); err != nil {
 		return err
 	}
-	settings := a.Config.Channels.Telegram
-	// BotFather's whole message may be pasted.
-	words := strings.FieldsFunc(form.Token, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("/?#%<>\"'`", r) })
-	i := slices.IndexFunc(words, func(word string) bool {
-		id, secret, _ := strings.Cut(word, ":")
-		return id != "" && secret != "" && strings.Trim(id, "0123456789") == ""
-	})
-	if i < 0 {
+	token, found := findBotToken(form.Token)
+	if !found {
 		return api.Invalid("A bot's token looks like 123456:ABC-def. @BotFather gives you one.")
 	}
-	settings.BotToken = words[i]
+	settings := a.Config.Channels.Telegram
+	settings.BotToken = token
 	bot, err := checkBot(r.Context(), settings)
 	if err != nil {
 		return err
 	}
 	if err := config.Save(a.Config.Home, map[string]any{"channels.telegram.bot_token": settings.BotToken}); err != nil {
 		return err
-	} else if err := config.Activate(a.Config.Home, telegram.Name); err != nil {
+	}
+	if err := config.Activate(a.Config.Home, telegram.Name); err != nil {
 		return err
 	}
 	if saved, err := config.Load(a.Config.Home); err != nil {

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"errors"
 	"net/http"
 	"strconv"
 	"time"
@@ -11,16 +10,6 @@ import (
 	"claw/internal/feature/memory"
 	"claw/internal/webui"
 )
-
-// respond answers with a feature's result, or with its refusal in its own words.
-func respond(w http.ResponseWriter, result any, err error) error {
-	if errors.Is(err, chat.Refused) {
-		return api.Invalid("%v", err)
-	} else if err != nil {
-		return err
-	}
-	return api.Respond(w, result)
-}
 
 type webDevice struct {
 	ID      string    `json:"id"`
@@ -42,7 +31,7 @@ func (a *App) serveDevices(site *webui.Site) {
 				list[i].User = user.Name
 			}
 		}
-		return respond(w, list, err)
+		return api.Result(w, list, err)
 	})
 	site.HandleAs("devices", "PUT /devices/{id}", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		var body struct{ Label string }
@@ -50,15 +39,15 @@ func (a *App) serveDevices(site *webui.Site) {
 			return err
 		}
 		_, err := a.Pairing.Label(r.Context(), caller.User, r.PathValue("id"), body.Label)
-		return respond(w, struct{}{}, err)
+		return api.Result(w, struct{}{}, err)
 	})
 	site.HandleAs("unpair", "DELETE /devices/{id}", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		_, err := a.Pairing.Unpair(r.Context(), caller.User, r.PathValue("id"))
-		return respond(w, struct{}{}, err)
+		return api.Result(w, struct{}{}, err)
 	})
 	site.HandleAs("devices", "POST /pair", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		code, err := a.Pairing.Code(r.Context(), caller.ID, caller.Token.DeviceID)
-		return respond(w, map[string]string{"code": code}, err)
+		return api.Result(w, map[string]string{"code": code}, err)
 	})
 	site.HandleAs("invite", "POST /invite", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		var body struct{ Name string }
@@ -66,7 +55,7 @@ func (a *App) serveDevices(site *webui.Site) {
 			return err
 		}
 		code, err := a.Pairing.Invite(r.Context(), body.Name, caller.Token.DeviceID)
-		return respond(w, map[string]string{"code": code}, err)
+		return api.Result(w, map[string]string{"code": code}, err)
 	})
 }
 
@@ -77,10 +66,10 @@ func (a *App) serveKnowledge(site *webui.Site) {
 	site.HandleAs("memory", "GET /memory", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		if query := api.Param(r, "q"); query != "" {
 			found, err := a.Memory.Search(r.Context(), memory.Query{Space: caller.ID, User: caller.User, Text: query})
-			return respond(w, found, refusal(err))
+			return api.Result(w, found, refusal(err))
 		}
 		notes, err := a.Memory.Notes(r.Context(), caller.ID)
-		return respond(w, notes, err)
+		return api.Result(w, notes, err)
 	})
 	site.HandleAs("memory", "POST /memory", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		var body struct{ Text string }
@@ -88,12 +77,12 @@ func (a *App) serveKnowledge(site *webui.Site) {
 			return err
 		}
 		saved, err := a.Memory.Save(r.Context(), caller.ID, body.Text)
-		return respond(w, saved, refusal(err))
+		return api.Result(w, saved, refusal(err))
 	})
 	site.HandleAs("memory", "DELETE /memory/{id}", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		id, _ := strconv.ParseInt(r.PathValue("id"), 10, 64) // no memory is number 0
 		gone, err := a.Memory.Forget(r.Context(), caller.ID, id)
-		return respond(w, gone, refusal(err))
+		return api.Result(w, gone, refusal(err))
 	})
 }
 

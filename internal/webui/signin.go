@@ -36,10 +36,7 @@ func (s *Site) Link(ctx context.Context, origin, userID, deviceID string) (link 
 
 func (s *Site) link(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	link, err := s.Link(r.Context(), s.Server.Origin(r), caller.ID, caller.Token.DeviceID)
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, map[string]string{"url": link})
+	return api.Result(w, map[string]string{"url": link}, err)
 }
 
 // signIn makes the browser a device, which `devices` lists and `unpair` removes.
@@ -47,7 +44,8 @@ func (s *Site) signIn(w http.ResponseWriter, r *http.Request) (err error) {
 	var proof struct{ Link, Code string }
 	if err := s.Server.SameOrigin(r); err != nil {
 		return err
-	} else if err := api.Decode(w, r, &proof); err != nil {
+	}
+	if err := api.Decode(w, r, &proof); err != nil {
 		return err
 	}
 	var key string
@@ -62,10 +60,7 @@ func (s *Site) signIn(w http.ResponseWriter, r *http.Request) (err error) {
 	} else {
 		err = s.spendLink(r, proof.Link, device, signIn)
 	}
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, map[string]string{"key": key})
+	return api.Result(w, map[string]string{"key": key}, err)
 }
 
 func (s *Site) spendLink(r *http.Request, secret string, device access.Device, signIn func(*store.Tx, access.Device) error) error {
@@ -93,14 +88,19 @@ func (s *Site) spendLink(r *http.Request, secret string, device access.Device, s
 
 // browserName is a device's first label, such as "Firefox on Linux". Browsers also name their ancestors, so order matters.
 func browserName(userAgent string) string {
-	first := func(otherwise string, marks ...string) string {
-		for i := 0; i < len(marks); i += 2 {
-			if strings.Contains(userAgent, marks[i]) {
-				return marks[i+1]
+	type sign struct{ mark, name string }
+	first := func(signs []sign) string {
+		for _, s := range signs {
+			if strings.Contains(userAgent, s.mark) {
+				return s.name
 			}
 		}
-		return otherwise
+		return ""
 	}
-	return first("Browser", "Edg", "Edge", "Firefox", "Firefox", "FxiOS", "Firefox", "Chrom", "Chrome", "CriOS", "Chrome", "Safari", "Safari") +
-		first("", "Android", " on Android", "iPhone", " on iPhone", "iPad", " on iPad", "Mac", " on macOS", "Windows", " on Windows", "Linux", " on Linux")
+	browser := first([]sign{{"Edg", "Edge"}, {"Firefox", "Firefox"}, {"FxiOS", "Firefox"}, {"Chrom", "Chrome"}, {"CriOS", "Chrome"}, {"Safari", "Safari"}, {"", "Browser"}})
+	system := first([]sign{{"Android", "Android"}, {"iPhone", "iPhone"}, {"iPad", "iPad"}, {"Mac", "macOS"}, {"Windows", "Windows"}, {"Linux", "Linux"}})
+	if system == "" {
+		return browser
+	}
+	return browser + " on " + system
 }

@@ -50,7 +50,7 @@ func (s *Site) Serve() {
 }
 
 // HandleAs adds a route below Prefix for those who may use the command or tool of that name.
-func (s *Site) HandleAs(name, pattern string, handle func(http.ResponseWriter, *http.Request, api.Caller) error) {
+func (s *Site) HandleAs(name, pattern string, handle api.Handler) {
 	method, path, _ := strings.Cut(pattern, " ")
 	s.Server.HandleIf(s.permission(name), method+" "+Prefix+path, handle)
 }
@@ -67,12 +67,12 @@ func (s *Site) permission(name string) access.Permission {
 func (s *Site) me(w http.ResponseWriter, _ *http.Request, caller api.Caller) error {
 	views := []string{}
 	// Each view is offered to those who may use what it shows.
-	for _, view := range [][2]string{
+	for _, view := range []struct{ name, action string }{
 		{"activity", "activity"}, {"usage", "usage"}, {"schedules", "schedule"}, {"tasks", "task"}, {"files", "read"}, {"memory", "memory"},
 		{"skills", "skill"}, {"devices", "devices"}, {"peers", "a2a"}, {"health", "llm"}, {"setup", "setup"},
 	} {
-		if s.allows(caller, view[1]) {
-			views = append(views, view[0])
+		if s.allows(caller, view.action) {
+			views = append(views, view.name)
 		}
 	}
 	return api.Respond(w, map[string]any{

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"claw/internal/access"
 	"claw/internal/api"
@@ -49,10 +48,7 @@ func (s routes) balanceOf(ctx context.Context, user chat.User) (protocol.Balance
 
 func (s routes) balance(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	balance, err := s.balanceOf(r.Context(), caller.User)
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, balance)
+	return api.Result(w, balance, err)
 }
 
 func (s routes) me(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
@@ -104,10 +100,7 @@ func (s routes) setPreferences(w http.ResponseWriter, r *http.Request, caller ap
 			change(u)
 		}
 	})
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, onTheWire(user.Preferences))
+	return api.Result(w, onTheWire(user.Preferences), err)
 }
 
 func (s routes) change(user chat.User, key, value string) (func(*chat.User), error) {
@@ -123,10 +116,11 @@ func (s routes) change(user chat.User, key, value string) (func(*chat.User), err
 	case "city":
 		return func(u *chat.User) { u.City = value }, nil
 	case "timezone", "tz":
-		if _, err := time.LoadLocation(value); err != nil {
-			return nil, api.Invalid("%q is not a time zone such as Europe/Berlin", value)
+		zone, err := chat.ZoneName(value)
+		if err != nil && value != "" {
+			return nil, api.Invalid("%v", err)
 		}
-		return func(u *chat.User) { u.Timezone = value }, nil
+		return func(u *chat.User) { u.Timezone = zone }, nil
 	case "display_name", "name":
 		return func(u *chat.User) { u.Name = cmp.Or(value, u.Name) }, nil
 	}

@@ -53,12 +53,17 @@ func (h *Host) tool(ctx context.Context, call *action.Call, args arguments) (any
 	folder, err := h.Spaces.Local(call.User.ID, text.Clean(args.Path))
 	if err != nil {
 		return nil, err
-	} else if folder = filepath.ToSlash(folder); args.Action == "deploy" {
-		return h.deploy(ctx, call.User.ID, folder)
 	}
-	removed, err := h.DB.Exec(ctx, `DELETE FROM apps WHERE user_id = $1 AND path = $2`, call.User.ID, folder)
+	if args.Action == "deploy" {
+		return h.deploy(ctx, call.User.ID, filepath.ToSlash(folder))
+	}
+	return h.remove(ctx, call.User.ID, filepath.ToSlash(folder))
+}
+
+func (h *Host) remove(ctx context.Context, userID, folder string) (string, error) {
+	removed, err := h.DB.Exec(ctx, `DELETE FROM apps WHERE user_id = $1 AND path = $2`, userID, folder)
 	if err == nil && removed == 0 {
-		return nil, fmt.Errorf("%s is not deployed", folder)
+		return "", fmt.Errorf("%s is not deployed", folder)
 	}
 	return folder + " is no longer served. Its files are still in the workspace.", err
 }
@@ -122,6 +127,11 @@ func (h *Host) site(userID, folder string) (*os.Root, error) {
 // Serve adds the route.
 func (h *Host) Serve(server *api.Server) { server.HandleOpen("GET /apps/{id}/{file...}", h.serve) }
 
+// hidden reports whether a part of a path starts with a dot, as .env and .git do.
+func hidden(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.Contains(name, "/.") || strings.Contains(name, `\.`)
+}
+
 func (h *Host) serve(w http.ResponseWriter, r *http.Request) error {
 	header := w.Header()
 	// Without allow-same-origin the page has an origin of its own, so it cannot act as whoever is signed in to Claw.
@@ -132,17 +142,19 @@ func (h *Host) serve(w http.ResponseWriter, r *http.Request) error {
 	header.Set("Cache-Control", "no-cache")
 
 	name := r.PathValue("file")
-	if strings.Contains("/"+strings.ReplaceAll(name, `\`, "/"), "/.") { // such as .env and .git
+	if hidden(name) {
 		return store.ErrNotFound
-	} else if name == "" || strings.HasSuffix(name, "/") {
+	}
+	if name == "" || strings.HasSuffix(name, "/") {
 		name += "index.html"
 	}
-	owner, err := store.One(h.DB.Read(r.Context()), func(o *[2]string) []any { return []any{&o[0], &o[1]} },
+	type place struct{ userID, folder string }
+	at, err := store.One(h.DB.Read(r.Context()), func(p *place) []any { return []any{&p.userID, &p.folder} },
 		`SELECT user_id, path FROM apps WHERE id = $1`, api.Param(r, "id"))
 	if err != nil {
 		return err
 	}
-	site, err := h.site(owner[0], owner[1])
+	site, err := h.site(at.userID, at.folder)
 	if err != nil {
 		return store.ErrNotFound
 	}

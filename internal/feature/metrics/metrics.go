@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/subtle"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"runtime"
@@ -95,8 +96,11 @@ func (p *page) family(name, kind, help string) *page {
 }
 
 func (p *page) sample(labels string, value any) {
-	if up, ok := value.(bool); ok {
-		value = map[bool]int{true: 1}[up]
+	switch value {
+	case true:
+		value = 1
+	case false:
+		value = 0
 	}
 	fmt.Fprintf(p, "%s%s %v\n", p.name, labels, value)
 }
@@ -118,14 +122,7 @@ func (r *reporter) metrics(w http.ResponseWriter, request *http.Request) error {
 		class, _ := provider.Health()
 		p.sample(fmt.Sprintf("{provider=%q}", provider.Name), class == "")
 	}
-	shared, err := store.One(g.DB.Read(request.Context()), func(n *[3]int64) []any { return []any{&n[0], &n[1], &n[2]} },
-		`SELECT (SELECT COUNT(*) FROM inbox), (SELECT COUNT(*) FROM outbox), COALESCE((SELECT SUM(cost) FROM spend_totals WHERE day = $1), 0)`,
-		time.Now().Format(time.DateOnly))
-	if p.family("claw_database_up", "gauge", "Whether the database answers.").sample("", err == nil); err == nil {
-		p.family("claw_inbox_messages", "gauge", "Messages not yet answered, on all gateways.").sample("", shared[0])
-		p.family("claw_outbox_replies", "gauge", "Replies not yet sent, on all gateways.").sample("", shared[1])
-		p.family("claw_spent_today_usd", "gauge", "Today's spending, on all gateways.").sample("", chat.Money(shared[2]).Dollars())
-	}
+	r.sharedFigures(request.Context(), p)
 	p.family("claw_database_round_trips_total", "counter", "Round trips to PostgreSQL.").sample("", g.DB.RoundTrips())
 
 	var memory runtime.MemStats
@@ -134,8 +131,22 @@ func (r *reporter) metrics(w http.ResponseWriter, request *http.Request) error {
 	p.family("go_memstats_heap_inuse_bytes", "gauge", "Bytes of heap in use.").sample("", memory.HeapInuse)
 
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, err = w.Write([]byte(p.String()))
+	_, err := io.WriteString(w, p.String())
 	return err
+}
+
+// sharedFigures are those of all the gateways on the database.
+func (r *reporter) sharedFigures(ctx context.Context, p *page) {
+	type figures struct{ inbox, outbox, spent int64 }
+	all, err := store.One(r.server.Gateway.DB.Read(ctx), func(f *figures) []any { return []any{&f.inbox, &f.outbox, &f.spent} },
+		`SELECT (SELECT COUNT(*) FROM inbox), (SELECT COUNT(*) FROM outbox), COALESCE((SELECT SUM(cost) FROM spend_totals WHERE day = $1), 0)`,
+		time.Now().Format(time.DateOnly))
+	p.family("claw_database_up", "gauge", "Whether the database answers.").sample("", err == nil)
+	if err == nil {
+		p.family("claw_inbox_messages", "gauge", "Messages not yet answered, on all gateways.").sample("", all.inbox)
+		p.family("claw_outbox_replies", "gauge", "Replies not yet sent, on all gateways.").sample("", all.outbox)
+		p.family("claw_spent_today_usd", "gauge", "Today's spending, on all gateways.").sample("", chat.Money(all.spent).Dollars())
+	}
 }
 
 func (r *reporter) turnFigures(p *page) {

@@ -5,6 +5,7 @@ package roles
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -27,15 +28,15 @@ type Feed interface {
 	Retract(tx *store.Tx, userID, id string) error
 }
 
-// A Cast holds everyone's roles.
-type Cast struct {
+// A Service holds everyone's roles.
+type Service struct {
 	Server *api.Server
 	Feed   Feed
 	// ResolveModel returns the provider that a name means.
 	ResolveModel func(name string) (string, error)
 }
 
-func (c *Cast) db() *store.DB { return c.Server.Gateway.DB }
+func (s *Service) db() *store.DB { return s.Server.Gateway.DB }
 
 // A Role is a persona.
 type Role struct {
@@ -72,23 +73,20 @@ type list struct {
 	Following []Role `json:"following"`
 }
 
-func (c *Cast) list(ctx context.Context, userID string) (l list, err error) {
-	if l.Roles, err = store.All(c.db().Read(ctx), roleFields, selectOwn+` ORDER BY r.name`, userID); err == nil {
-		l.Following, err = store.All(c.db().Read(ctx), roleFields, selectFollowed+` ORDER BY r.name`, userID)
+func (s *Service) list(ctx context.Context, userID string) (l list, err error) {
+	if l.Roles, err = store.All(s.db().Read(ctx), roleFields, selectOwn+` ORDER BY r.name`, userID); err == nil {
+		l.Following, err = store.All(s.db().Read(ctx), roleFields, selectFollowed+` ORDER BY r.name`, userID)
 	}
 	return l, err
 }
 
 // Serve adds the route.
-func (c *Cast) Serve() {
-	c.Server.HandleIf(mayUse(), "GET "+protocol.Prefix+"/roles", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
-		l, err := c.list(r.Context(), caller.ID)
-		if err != nil {
-			return err
-		}
+func (s *Service) Serve() {
+	s.Server.HandleIf(mayUse(), "GET "+protocol.Prefix+"/roles", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+		l, err := s.list(r.Context(), caller.ID)
 		self := Role{ID: caller.ID, Name: caller.Name, Category: "default", Model: caller.Model, Owner: caller.Name, CreatedAt: caller.Created}
 		l.Roles = append([]Role{self}, l.Roles...)
-		return api.Respond(w, l)
+		return api.Result(w, l, err)
 	})
 }
 
@@ -106,40 +104,44 @@ func addressee(message string) string {
 }
 
 // addressed returns the role of those queries that a call speaks to, or store.ErrNotFound.
-func (c *Cast) addressed(ctx context.Context, call *action.Call, queries ...string) (Role, error) {
+func (s *Service) addressed(ctx context.Context, call *action.Call, queries ...string) (Role, error) {
 	name := addressee(call.Message.Text)
-	if name == "" || !c.Server.Gateway.Actions.Policy.Allows(call.User.Rank, mayUse()) {
+	if name == "" || !s.Server.Gateway.Actions.Policy.Allows(call.User.Rank, mayUse()) {
 		return Role{}, store.ErrNotFound
 	}
 	for _, query := range queries {
-		role, err := find(c.db().Read(ctx), query, call.User.ID, name)
-		// A group would get to hear a private role's instructions.
-		if !errors.Is(err, store.ErrNotFound) && (err != nil || role.Published || call.Message.Group == "") {
+		role, err := find(s.db().Read(ctx), query, call.User.ID, name)
+		switch {
+		case errors.Is(err, store.ErrNotFound):
+		case err == nil && call.Message.Group != "" && !role.Published: // the group would get to hear its instructions
+		default:
 			return role, err
 		}
 	}
 	return Role{}, store.ErrNotFound
 }
 
-// Play is middleware that has the addressed role answer.
-func (c *Cast) Play(next gateway.Handler) gateway.Handler {
+// Apply is middleware that has the addressed role answer.
+func (s *Service) Apply(next gateway.Handler) gateway.Handler {
 	return func(ctx context.Context, turn *gateway.Turn) (chat.Reply, error) {
-		role, err := c.addressed(context.WithoutCancel(ctx), &turn.Call, selectOwn, selectFollowed)
-		if err == nil {
-			turn.Instructions = append(turn.Instructions, "# Your role\nThe user addresses you as @"+role.Name+". Answer as "+role.Name+":\n"+role.Instructions)
-			if role.Model != "" && c.Server.Gateway.Actions.Policy.Allows(turn.User.Rank, access.Permission{Name: "llm:model", Rank: chat.Member}) {
-				turn.Model = role.Model
-			}
-		} else if !errors.Is(err, store.ErrNotFound) {
+		role, err := s.addressed(context.WithoutCancel(ctx), &turn.Call, selectOwn, selectFollowed)
+		if errors.Is(err, store.ErrNotFound) {
+			return next(ctx, turn)
+		} else if err != nil {
 			return chat.Reply{}, err
+		}
+		turn.Instructions = append(turn.Instructions, fmt.Sprintf("# Your role\nThe user addresses you as @%[1]s. Answer as %[1]s:\n%s", role.Name, role.Instructions))
+		mayChooseModel := access.Permission{Name: "llm:model", Rank: chat.Member}
+		if role.Model != "" && s.Server.Gateway.Actions.Policy.Allows(turn.User.Rank, mayChooseModel) {
+			turn.Model = role.Model
 		}
 		return next(ctx, turn)
 	}
 }
 
 // Actor is who acts in a call: the user's own role that it addresses, or else the user.
-func (c *Cast) Actor(ctx context.Context, call *action.Call) (protocol.Actor, error) {
-	role, err := c.addressed(ctx, call, selectOwn)
+func (s *Service) Actor(ctx context.Context, call *action.Call) (protocol.Actor, error) {
+	role, err := s.addressed(ctx, call, selectOwn)
 	if errors.Is(err, store.ErrNotFound) {
 		role, err = Role{ID: call.User.ID, Name: call.User.Name}, nil
 	}
@@ -147,6 +149,6 @@ func (c *Cast) Actor(ctx context.Context, call *action.Call) (protocol.Actor, er
 }
 
 // Followers lists the users who follow a role.
-func (c *Cast) Followers(r store.Reader, roleID string) ([]string, error) {
+func (s *Service) Followers(r store.Reader, roleID string) ([]string, error) {
 	return store.All(r, store.Column[string], `SELECT user_id FROM follows WHERE role_id = $1`, roleID)
 }

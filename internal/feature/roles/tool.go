@@ -31,7 +31,8 @@ type arguments struct {
 }
 
 func (a *arguments) Check() error {
-	a.Name, a.Instructions = strings.ToLower(strings.TrimPrefix(strings.TrimSpace(text.Clean(a.Name)), "@")), strings.TrimSpace(text.Clean(a.Instructions))
+	a.Name = strings.ToLower(strings.TrimPrefix(strings.TrimSpace(text.Clean(a.Name)), "@"))
+	a.Instructions = strings.TrimSpace(text.Clean(a.Instructions))
 	switch {
 	case a.Name == "" && a.Action != "list" && a.Action != "browse":
 		return errors.New("name is required")
@@ -42,39 +43,43 @@ func (a *arguments) Check() error {
 }
 
 // Actions declares the tool.
-func (c *Cast) Actions() []*action.Action {
+func (s *Service) Actions() []*action.Action {
 	return []*action.Action{action.New(action.Spec{
 		Name: "role", Permission: mayUse(), Private: true, Ordered: true, Repeatable: true,
 		Tool: "Personas that the user addresses as @name. save creates or changes one; browse lists published ones.",
-	}, c.tool)}
+	}, s.tool)}
 }
 
-func (c *Cast) tool(ctx context.Context, call *action.Call, args arguments) (result any, err error) {
+func (s *Service) tool(ctx context.Context, call *action.Call, args arguments) (result any, err error) {
 	switch args.Action {
 	case "list":
-		return c.list(ctx, call.User.ID)
+		return s.list(ctx, call.User.ID)
 	case "browse":
-		return browse(c.db().Read(ctx), args.Name)
+		return browse(s.db().Read(ctx), args.Name)
 	}
 	var provider string
 	if args.Model != "" {
-		if provider, err = c.ResolveModel(args.Model); err != nil {
+		if provider, err = s.ResolveModel(args.Model); err != nil {
 			return nil, err
 		}
 	}
-	approved, err := question(c.db().Read(ctx), call, args)
+	approved, err := question(s.db().Read(ctx), call, args)
 	if approved != "" {
-		err = c.Server.Gateway.Actions.Confirm(ctx, call, approved)
+		err = s.Server.Gateway.Actions.Confirm(ctx, call, approved)
 	}
 	if err != nil {
 		return nil, err
 	}
-	err = c.db().Write(ctx, func(tx *store.Tx) (err error) {
+	err = s.db().Write(ctx, func(tx *store.Tx) error {
 		if err := tx.Lock("roles " + call.User.ID); err != nil {
 			return err
 		}
-		if now, err := question(tx, call, args); err != nil || now != "" && now != approved {
-			return cmp.Or(err, errors.New("the role has changed meanwhile; try again"))
+		needed, err := question(tx, call, args)
+		if err != nil {
+			return err
+		}
+		if needed != "" && needed != approved {
+			return errors.New("the role has changed meanwhile; try again")
 		}
 		switch args.Action {
 		case "save":
@@ -84,7 +89,7 @@ func (c *Cast) tool(ctx context.Context, call *action.Call, args arguments) (res
 		case "unfollow":
 			result, err = unfollow(tx, call.User.ID, args.Name)
 		default:
-			result, err = c.change(tx, call.User.ID, args)
+			result, err = s.change(tx, call.User.ID, args)
 		}
 		return err
 	})
@@ -130,20 +135,26 @@ func roomFor(tx *store.Tx, table, userID string) error {
 	return err
 }
 
+func newRole(tx *store.Tx, userID string, args arguments) (Role, error) {
+	switch {
+	case addressee("@"+args.Name) != args.Name || utf8.RuneCountInString(args.Name) > maxName:
+		return Role{}, fmt.Errorf("a name is one word of at most %d letters, digits, - and _", maxName)
+	case args.Instructions == "":
+		return Role{}, errors.New("a new role needs instructions")
+	}
+	return Role{ID: uuid.NewString(), Name: args.Name}, roomFor(tx, "roles", userID)
+}
+
 func save(tx *store.Tx, userID string, args arguments, provider string) (string, error) {
 	role, err := find(tx, selectOwn, userID, args.Name)
 	if errors.Is(err, store.ErrNotFound) {
-		switch role, err = (Role{ID: uuid.NewString(), Name: args.Name}), roomFor(tx, "roles", userID); {
-		case addressee("@"+args.Name) != args.Name || utf8.RuneCountInString(args.Name) > maxName:
-			err = fmt.Errorf("a name is one word of at most %d letters, digits, - and _", maxName)
-		case args.Instructions == "":
-			err = errors.New("a new role needs instructions")
-		}
+		role, err = newRole(tx, userID, args)
 	}
 	if err != nil {
 		return "", err
 	}
-	if role.Instructions = cmp.Or(args.Instructions, role.Instructions); args.Model != "" {
+	role.Instructions = cmp.Or(args.Instructions, role.Instructions)
+	if args.Model != "" {
 		role.Model = provider
 	}
 	return "Saved. Start a message with @" + role.Name + " to talk to it.", tx.Exec(`INSERT INTO roles (id, user_id, name, instructions, model, published, created_at)
@@ -152,7 +163,7 @@ func save(tx *store.Tx, userID string, args arguments, provider string) (string,
 }
 
 // change publishes, unpublishes or deletes a role. The activity that shows a published role has the role's id.
-func (c *Cast) change(tx *store.Tx, userID string, args arguments) (string, error) {
+func (s *Service) change(tx *store.Tx, userID string, args arguments) (string, error) {
 	role, err := find(tx, selectOwn, userID, args.Name)
 	if err != nil {
 		return "", err
@@ -160,7 +171,7 @@ func (c *Cast) change(tx *store.Tx, userID string, args arguments) (string, erro
 	if args.Action == "publish" && role.Published {
 		return "@" + role.Name + " is published already, as " + role.ID + ".", nil
 	}
-	if err := c.Feed.Retract(tx, userID, role.ID); err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err := s.Feed.Retract(tx, userID, role.ID); err != nil && !errors.Is(err, store.ErrNotFound) {
 		return "", err
 	}
 	switch args.Action {
@@ -172,7 +183,7 @@ func (c *Cast) change(tx *store.Tx, userID string, args arguments) (string, erro
 		}
 		return "@" + role.Name + " is private.", tx.Exec(`UPDATE roles SET published = FALSE WHERE id = $1`, role.ID)
 	}
-	if _, err := c.Feed.Publish(tx, protocol.Activity{
+	if _, err := s.Feed.Publish(tx, protocol.Activity{
 		ID: role.ID, Action: "role_publish", Verb: protocol.Verb{English: "was published as a role"},
 		Actor:  protocol.Actor{RoleID: role.ID, UserID: userID, DisplayName: role.Name},
 		Target: protocol.Target{Type: "role", Label: "@" + role.Name},

@@ -2,13 +2,11 @@ package uploads
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"mime"
 	"net/http"
-	"net/url"
 	"path"
 	"strconv"
 	"time"
@@ -21,15 +19,10 @@ import (
 	"claw/internal/text"
 )
 
-const (
-	linkLife     = 15 * time.Minute
-	fetchTimeout = 2 * time.Minute
-	// envelope is room for the multipart framing around a file.
-	envelope = 64 << 10
-)
+const linkLife = 15 * time.Minute
 
 // Serve adds the routes.
-func (s *Shelf) Serve() {
+func (s *Service) Serve() {
 	server, need := s.Server, access.Permission{Name: "tools:files", Rank: chat.Member}
 	server.HandleIf(need, "GET "+protocol.Prefix+"/storage", s.storage)
 	server.HandleIf(need, "GET "+protocol.Prefix+"/files", s.list)
@@ -39,15 +32,12 @@ func (s *Shelf) Serve() {
 	server.HandleOpen("GET "+protocol.Prefix+"/files/{id}/content", s.content)
 }
 
-func (s *Shelf) storage(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+func (s *Service) storage(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	used, err := s.storageOf(s.db().Read(r.Context()), caller.User)
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, used)
+	return api.Result(w, used, err)
 }
 
-func (s *Shelf) list(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+func (s *Service) list(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	page, badPage := api.Count(r, "page", 1, maxFiles+1)
 	size, badSize := api.Count(r, "page_size", 20, 100)
 	if err := cmp.Or(badPage, badSize); err != nil {
@@ -80,7 +70,7 @@ func (s *Shelf) list(w http.ResponseWriter, r *http.Request, caller api.Caller) 
 	return api.Respond(w, map[string]any{"files": files[:min(size, len(files))], "page": page, "page_size": size, "has_more": len(files) > size})
 }
 
-func (s *Shelf) upload(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+func (s *Service) upload(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	file := File{SessionID: api.Param(r, "session_id"), TaskID: api.Param(r, "task_id")}
 	if !api.ValidID(file.SessionID) || !api.ValidID(file.TaskID) {
 		return api.Invalid("A session or task id is up to 64 letters, digits, dots, dashes and underscores.")
@@ -95,79 +85,11 @@ func (s *Shelf) upload(w http.ResponseWriter, r *http.Request, caller api.Caller
 	}
 	defer content.Close()
 	file.Name = cmp.Or(api.Param(r, "filename"), name)
-	if err := s.add(r.Context(), caller.User, uploaded, &file, content, chat.MaxFile); err != nil {
-		return err
-	}
-	return api.Respond(w, file)
+	err = s.add(r.Context(), caller.User, uploaded, &file, content, chat.MaxFile)
+	return api.Result(w, file, err)
 }
 
-// A source is a file on its way in. Its faults are its sender's, not the gateway's, and stay faults on every further Read.
-type source struct {
-	io.ReadCloser
-	blame func(error) error
-	err   error
-}
-
-func (s *source) Read(p []byte) (n int, err error) {
-	if s.err != nil {
-		return 0, s.err
-	}
-	if n, err = s.ReadCloser.Read(p); err != nil && err != io.EOF {
-		s.err = s.blame(err)
-		return n, s.err
-	}
-	return n, err
-}
-
-func openPart(w http.ResponseWriter, r *http.Request) (name string, content io.ReadCloser, err error) {
-	if r.ContentLength > chat.MaxFile+envelope {
-		return "", nil, tooLarge(chat.MaxFile)
-	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // not every connection has deadlines
-	r.Body = http.MaxBytesReader(w, r.Body, chat.MaxFile+envelope)
-	parts, err := r.MultipartReader()
-	for err == nil {
-		part, next := parts.NextPart()
-		if err = next; err == nil && part.FormName() == "file" {
-			return part.FileName(), &source{ReadCloser: io.NopCloser(part), blame: func(err error) error { return api.Invalid("The upload broke off: %v", err) }}, nil
-		}
-	}
-	return "", nil, api.Invalid(`Send a multipart form with a part named "file", or give a url.`)
-}
-
-func (s *Shelf) openURL(_ http.ResponseWriter, r *http.Request) (name string, content io.ReadCloser, err error) {
-	ctx, cancel := context.WithTimeout(r.Context(), fetchTimeout)
-	context.AfterFunc(r.Context(), cancel)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, api.Param(r, "url"), nil)
-	if err != nil || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
-		return "", nil, api.Problem(http.StatusBadRequest, "INVALID_URL", "The url must start with http:// or https://.")
-	}
-	response, err := s.Fetch(request)
-	if err != nil {
-		return "", nil, fetchFault(err)
-	}
-	if response.StatusCode != http.StatusOK {
-		err = fetchFault(errors.New("its server answered " + strconv.Itoa(response.StatusCode)))
-	} else if response.ContentLength > chat.MaxFile {
-		err = tooLarge(chat.MaxFile)
-	}
-	if err != nil {
-		return "", nil, errors.Join(err, response.Body.Close())
-	}
-	_, disposition, _ := mime.ParseMediaType(response.Header.Get("Content-Disposition")) // most have none
-	return cmp.Or(disposition["filename"], path.Base(response.Request.URL.Path)), &source{ReadCloser: response.Body, blame: fetchFault}, nil
-}
-
-func fetchFault(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return api.Problem(http.StatusGatewayTimeout, "UPLOAD_TIMEOUT", "The url took more than two minutes.")
-	} else if inner, ok := errors.AsType[*url.Error](err); ok {
-		err = inner.Err
-	}
-	return api.Problem(http.StatusBadGateway, "UPSTREAM_ERROR", "The url could not be fetched: "+err.Error())
-}
-
-func (s *Shelf) delete(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+func (s *Service) delete(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	root, err := s.spaces().Root(caller.ID)
 	if err != nil {
 		return err
@@ -187,7 +109,7 @@ func (s *Shelf) delete(w http.ResponseWriter, r *http.Request, caller api.Caller
 }
 
 // open opens a user's file. One that the agent has since removed or replaced by something else is not found.
-func (s *Shelf) open(r *http.Request, userID string) (File, io.ReadSeekCloser, error) {
+func (s *Service) open(r *http.Request, userID string) (File, io.ReadSeekCloser, error) {
 	file, err := store.One(s.db().Read(r.Context()), fileFields, `SELECT `+fileColumns+` FROM files WHERE user_id = $1 AND id = $2`, userID, api.Param(r, "id"))
 	if err != nil {
 		return file, nil, err
@@ -205,7 +127,7 @@ func (s *Shelf) open(r *http.Request, userID string) (File, io.ReadSeekCloser, e
 // linkKind makes a token good for one file alone.
 func linkKind(fileID string) string { return "download " + fileID }
 
-func (s *Shelf) link(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+func (s *Service) link(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	file, content, err := s.open(r, caller.ID)
 	if err != nil {
 		return err
@@ -225,7 +147,7 @@ func (s *Shelf) link(w http.ResponseWriter, r *http.Request, caller api.Caller) 
 	})
 }
 
-func (s *Shelf) content(w http.ResponseWriter, r *http.Request) error {
+func (s *Service) content(w http.ResponseWriter, r *http.Request) error {
 	token, err := s.Server.Gateway.Directory.Authenticate(r.Context(), linkKind(api.Param(r, "id")), api.Param(r, "key"))
 	if errors.Is(err, access.ErrBadToken) {
 		return api.Problem(http.StatusUnauthorized, "AUTH_EXPIRED", "This link is invalid or expired.")

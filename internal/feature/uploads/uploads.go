@@ -56,16 +56,16 @@ type File struct {
 	CreatedAt   time.Time `json:"created_at"`
 }
 
-// A Shelf holds everyone's files.
-type Shelf struct {
+// A Service holds everyone's files.
+type Service struct {
 	Server *api.Server
 	Config *config.Config
 	// Fetch gets a web address that a user named.
 	Fetch func(*http.Request) (*http.Response, error)
 }
 
-func (s *Shelf) db() *store.DB            { return s.Server.Gateway.DB }
-func (s *Shelf) spaces() workspace.Spaces { return s.Server.Gateway.Spaces }
+func (s *Service) db() *store.DB            { return s.Server.Gateway.DB }
+func (s *Service) spaces() workspace.Spaces { return s.Server.Gateway.Spaces }
 
 type storage struct {
 	Used  int64 `json:"used_bytes"`
@@ -73,7 +73,7 @@ type storage struct {
 	Files int64 `json:"file_count"`
 }
 
-func (s *Shelf) storageOf(r store.Reader, user chat.User) (storage, error) {
+func (s *Service) storageOf(r store.Reader, user chat.User) (storage, error) {
 	used, err := store.One(r, func(u *storage) []any { return []any{&u.Used, &u.Files} }, `SELECT bytes, files FROM storage WHERE user_id = $1`, user.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		err = nil
@@ -92,7 +92,7 @@ func tooLarge(limit int64) error {
 }
 
 // add stores content of at most limit bytes in a folder, whole or not at all, and completes the file's description.
-func (s *Shelf) add(ctx context.Context, user chat.User, folder string, file *File, content io.Reader, limit int64) error {
+func (s *Service) add(ctx context.Context, user chat.User, folder string, file *File, content io.Reader, limit int64) error {
 	used, err := s.storageOf(s.db().Read(ctx), user)
 	if err != nil {
 		return err
@@ -120,7 +120,8 @@ func (s *Shelf) add(ctx context.Context, user chat.User, folder string, file *Fi
 		return err
 	}
 
-	if err = place(root, staged, folder, file); err == nil {
+	err = place(root, staged, folder, file)
+	if err == nil {
 		err = s.db().Write(ctx, func(tx *store.Tx) error { return s.record(tx, user, file) })
 	}
 	if err != nil && file.Path != "" {
@@ -166,7 +167,7 @@ func place(root *os.Root, staged, folder string, file *File) error {
 	return dir.Close()
 }
 
-func (s *Shelf) record(tx *store.Tx, user chat.User, f *File) error {
+func (s *Service) record(tx *store.Tx, user chat.User, f *File) error {
 	// An older row with this path is that of a file which the agent has removed.
 	if _, err := forget(tx, user.ID, "path", f.Path); err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
@@ -192,7 +193,7 @@ func (s *Shelf) record(tx *store.Tx, user chat.User, f *File) error {
 }
 
 // tellAgent notes an upload in its session or, if it has none, in the one that the user's next message goes to.
-func (s *Shelf) tellAgent(tx *store.Tx, userID string, f *File) (err error) {
+func (s *Service) tellAgent(tx *store.Tx, userID string, f *File) (err error) {
 	session := f.SessionID
 	if session == "" {
 		if session, err = api.CurrentSession(tx, userID); err != nil {
@@ -244,7 +245,7 @@ func searchable(name string) bool {
 }
 
 // Attach stores a copy of the file of a reply that goes to a client of the API, which can fetch it only by an id.
-func (s *Shelf) Attach(ctx context.Context, reply chat.Reply) error {
+func (s *Service) Attach(ctx context.Context, reply chat.Reply) error {
 	var file File
 	switch reply.To.Channel {
 	case s.Server.Sessions.Name():

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -17,18 +15,16 @@ import (
 	"claw/internal/api"
 	"claw/internal/chat"
 	"claw/internal/config"
-	"claw/internal/gateway"
 	"claw/internal/protocol"
 	"claw/internal/store"
 	"claw/internal/text"
-	"claw/internal/workspace"
 )
 
 // maxGrant catches a slip of the finger, and keeps sums far from overflow.
 const maxGrant = 100_000
 
-// An Office holds what the routes work on.
-type Office struct {
+// A Service holds what the routes work on.
+type Service struct {
 	Server *api.Server
 	Config *config.Config
 	// Invite returns a pairing code that makes a new member.
@@ -40,14 +36,14 @@ type Office struct {
 }
 
 // Serve adds the routes.
-func (o *Office) Serve() {
+func (s *Service) Serve() {
 	const path = protocol.Prefix + "/users"
 	need := access.Permission{Name: "security:users", Rank: chat.Owner}
-	o.Server.HandleIf(need, "GET "+path, o.list)
-	o.Server.HandleIf(need, "POST "+path+"/invite", o.invite)
-	o.Server.HandleIf(need, "PUT "+path+"/{user}/plan", o.onUser(o.setPlan))
-	o.Server.HandleIf(need, "POST "+path+"/{user}/credits", o.onUser(o.grant))
-	o.Server.HandleIf(need, "DELETE "+path+"/{user}", o.onUser(o.remove))
+	s.Server.HandleIf(need, "GET "+path, s.list)
+	s.Server.HandleIf(need, "POST "+path+"/invite", s.invite)
+	s.Server.HandleIf(need, "PUT "+path+"/{user}/plan", s.onUser(s.setPlan))
+	s.Server.HandleIf(need, "POST "+path+"/{user}/credits", s.onUser(s.grant))
+	s.Server.HandleIf(need, "DELETE "+path+"/{user}", s.onUser(s.remove))
 }
 
 type summary struct {
@@ -58,39 +54,42 @@ type summary struct {
 	CreatedAt  time.Time `json:"created_at"`
 }
 
-func (o *Office) summarise(ctx context.Context, userID string) (summary, error) {
-	u, err := o.Server.Gateway.Directory.User(ctx, userID)
+func (s *Service) summarise(ctx context.Context, userID string) (summary, error) {
+	u, err := s.Server.Gateway.Directory.User(ctx, userID)
 	if err != nil {
 		return summary{}, err
 	}
-	account, err := o.Server.Meter.Account(ctx, u)
-	return summary{u.ID, protocol.Balance{DisplayName: u.Name, Credits: account.Credits().Dollars(), Membership: u.Plan}, u.Rank, account.Spent.Dollars(), u.Created}, err
+	account, err := s.Server.Meter.Account(ctx, u)
+	return summary{
+		ID: u.ID, Rank: u.Rank, SpentToday: account.Spent.Dollars(), CreatedAt: u.Created,
+		Balance: protocol.Balance{DisplayName: u.Name, Credits: account.Credits().Dollars(), Membership: u.Plan},
+	}, err
 }
 
-func (o *Office) ids(r *http.Request, clauses string, args ...any) ([]string, error) {
-	return store.All(o.Server.Gateway.DB.Read(r.Context()), store.Column[string], `SELECT id FROM users `+clauses, args...)
+func (s *Service) ids(r *http.Request, clauses string, args ...any) ([]string, error) {
+	return store.All(s.Server.Gateway.DB.Read(r.Context()), store.Column[string], `SELECT id FROM users `+clauses, args...)
 }
 
-func (o *Office) list(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
+func (s *Service) list(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
 	const size = 100
 	page, err := api.Count(r, "page", 1, 1<<20)
 	if err != nil {
 		return err
 	}
-	ids, err := o.ids(r, `ORDER BY created_at, id LIMIT $1 OFFSET $2`, size+1, (page-1)*size)
+	ids, err := s.ids(r, `ORDER BY created_at, id LIMIT $1 OFFSET $2`, size+1, (page-1)*size)
 	if err != nil {
 		return err
 	}
 	summaries := make([]summary, min(size, len(ids)))
 	for i := range summaries {
-		if summaries[i], err = o.summarise(r.Context(), ids[i]); err != nil {
+		if summaries[i], err = s.summarise(r.Context(), ids[i]); err != nil {
 			return err
 		}
 	}
 	return api.Respond(w, map[string]any{"users": summaries, "has_more": len(ids) > size})
 }
 
-func (o *Office) invite(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
+func (s *Service) invite(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	var body struct{ Name string }
 	if err := api.Decode(w, r, &body); err != nil {
 		return err
@@ -99,20 +98,17 @@ func (o *Office) invite(w http.ResponseWriter, r *http.Request, caller api.Calle
 	if name == "" {
 		return api.Invalid("give the new member's name")
 	}
-	code, err := o.Invite(r.Context(), name, caller.Token.DeviceID)
-	if err != nil {
-		return err
-	}
-	return api.Respond(w, map[string]string{"name": name, "code": code, "next": "Within five minutes, " + name + " sends the gateway: verify " + code})
+	code, err := s.Invite(r.Context(), name, caller.Token.DeviceID)
+	return api.Result(w, map[string]string{"name": name, "code": code, "next": "Within five minutes, " + name + " sends the gateway: verify " + code}, err)
 }
 
 // find returns the user that the path names by id or else by name.
-func (o *Office) find(r *http.Request) (chat.User, error) {
-	name, directory := api.Param(r, "user"), o.Server.Gateway.Directory
+func (s *Service) find(r *http.Request) (chat.User, error) {
+	name, directory := api.Param(r, "user"), s.Server.Gateway.Directory
 	if user, err := directory.User(r.Context(), name); !errors.Is(err, store.ErrNotFound) {
 		return user, err
 	}
-	switch ids, err := o.ids(r, `WHERE lower(name) = lower($1) LIMIT 2`, name); {
+	switch ids, err := s.ids(r, `WHERE lower(name) = lower($1) LIMIT 2`, name); {
 	case err != nil:
 		return chat.User{}, err
 	case len(ids) == 0:
@@ -125,133 +121,58 @@ func (o *Office) find(r *http.Request) (chat.User, error) {
 }
 
 // onUser answers with what change returns for the user that the path names.
-func (o *Office) onUser(change func(http.ResponseWriter, *http.Request, chat.User) (any, error)) func(http.ResponseWriter, *http.Request, api.Caller) error {
+func (s *Service) onUser(change func(http.ResponseWriter, *http.Request, chat.User) (any, error)) api.Handler {
 	return func(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
-		user, err := o.find(r)
+		user, err := s.find(r)
 		if err != nil {
 			return err
 		}
 		result, err := change(w, r, user)
-		if err != nil {
-			return err
-		}
-		return api.Respond(w, result)
+		return api.Result(w, result, err)
 	}
 }
 
-func (o *Office) tell(tx *store.Tx, userID, news string) error {
-	return o.Notify(tx, userID, protocol.Activity{
+func (s *Service) tell(tx *store.Tx, userID, news string) error {
+	return s.Notify(tx, userID, protocol.Activity{
 		Action: "credit_change", Verb: protocol.Verb{English: "changed your credits"}, Target: protocol.Target{Type: "credit", ID: userID, Label: news},
 	})
 }
 
-func (o *Office) setPlan(w http.ResponseWriter, r *http.Request, user chat.User) (_ any, err error) {
+func (s *Service) setPlan(w http.ResponseWriter, r *http.Request, user chat.User) (_ any, err error) {
 	var body struct{ Plan string }
 	if err := api.Decode(w, r, &body); err != nil {
 		return nil, err
 	}
-	plans := append(slices.Sorted(maps.Keys(o.Config.Plans)), "free")
+	plans := append(slices.Sorted(maps.Keys(s.Config.Plans)), "free")
 	i := slices.IndexFunc(plans, func(plan string) bool { return strings.EqualFold(plan, strings.TrimSpace(body.Plan)) })
 	if i < 0 {
 		return nil, api.Invalid("there is no plan %q; there are: %s. Add one as [plans.NAME] in config.toml.", text.Line(body.Plan, 40), strings.Join(plans, ", "))
 	}
-	if user, err = o.Server.Gateway.Directory.Update(r.Context(), user.ID, func(u *chat.User) { u.Plan = plans[i] }); err != nil {
+	if user, err = s.Server.Gateway.Directory.Update(r.Context(), user.ID, func(u *chat.User) { u.Plan = plans[i] }); err != nil {
 		return nil, err
 	}
-	if err := o.Server.Gateway.DB.Write(r.Context(), func(tx *store.Tx) error {
-		return o.tell(tx, user.ID, fmt.Sprintf("Your plan is now %s, with %s a day", user.Plan, chat.USD(*o.Config.Plan(user.Plan).DailyUSD)))
+	if err := s.Server.Gateway.DB.Write(r.Context(), func(tx *store.Tx) error {
+		return s.tell(tx, user.ID, fmt.Sprintf("Your plan is now %s, with %s a day", user.Plan, chat.USD(*s.Config.Plan(user.Plan).DailyUSD)))
 	}); err != nil {
 		return nil, err
 	}
-	return o.summarise(r.Context(), user.ID)
+	return s.summarise(r.Context(), user.ID)
 }
 
-func (o *Office) grant(w http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
+func (s *Service) grant(w http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
 	var body struct{ Credits float64 }
 	if err := api.Decode(w, r, &body); err != nil {
 		return nil, err
 	} else if body.Credits <= 0 || body.Credits > maxGrant {
 		return nil, api.Invalid("credits must be above 0 and at most %d US dollars", maxGrant)
 	}
-	if err := o.Server.Gateway.DB.Write(r.Context(), func(tx *store.Tx) error {
-		if err := o.Server.Meter.Grant(tx, user.ID, chat.USD(body.Credits)); err != nil {
+	if err := s.Server.Gateway.DB.Write(r.Context(), func(tx *store.Tx) error {
+		if err := s.Server.Meter.Grant(tx, user.ID, chat.USD(body.Credits)); err != nil {
 			return err
 		}
-		return o.tell(tx, user.ID, fmt.Sprintf("You were granted %s", chat.USD(body.Credits)))
+		return s.tell(tx, user.ID, fmt.Sprintf("You were granted %s", chat.USD(body.Credits)))
 	}); err != nil {
 		return nil, err
 	}
-	return o.summarise(r.Context(), user.ID)
-}
-
-func (o *Office) remove(_ http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
-	if user.Rank == chat.Owner {
-		return nil, api.Invalid("the owner cannot be removed")
-	}
-	g, result := o.Server.Gateway, map[string]any{"removed": true, "user_id": user.ID}
-	if err := g.DB.Write(r.Context(), func(tx *store.Tx) error {
-		devices, err := g.Directory.Devices(tx, user.ID)
-		if err != nil {
-			return err
-		}
-		for _, device := range devices {
-			if device.Vouched {
-				result["warning"] = fmt.Sprintf("Take %s out of [channels.%s] in config.toml, or the next start lets them in again.", device.Source, device.Channel)
-			}
-			if err := g.Evict(tx, device); err != nil {
-				return err
-			}
-		}
-		return o.erase(tx, user.ID)
-	}); err != nil {
-		return nil, err
-	}
-	if err := removeSpace(g.Spaces, user.ID); err != nil {
-		return nil, err
-	}
-	return result, g.DB.Scrub(r.Context())
-}
-
-// removeSpace also deletes folders that are read-only, as Go's module cache is.
-func removeSpace(spaces workspace.Spaces, userID string) error {
-	_ = os.Chmod(spaces.Dir(userID), 0o700) // RemoveAll reports what matters of these faults
-	if root, err := spaces.Root(userID); err == nil {
-		_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = root.Chmod(name, 0o700)
-			}
-			return nil
-		})
-		_ = root.Close()
-	}
-	return os.RemoveAll(spaces.Dir(userID))
-}
-
-// erase deletes a user, and the rows that do not go with theirs by themselves.
-func (o *Office) erase(tx *store.Tx, userID string) error {
-	g := o.Server.Gateway
-	if err := g.Stop(tx, gateway.Selection{UserID: userID}); err != nil {
-		return err
-	}
-	conversations, err := store.All(tx, store.Column[string], `SELECT DISTINCT conversation FROM log WHERE space = $1`, userID)
-	if err != nil {
-		return err
-	}
-	for _, conversation := range conversations {
-		if err := o.Forget(tx, conversation); err != nil {
-			return err
-		}
-	}
-	for _, query := range []string{
-		`DELETE FROM outbox WHERE chat LIKE $1 || '/%'`,
-		`DELETE FROM received WHERE id LIKE '%:' || $1 || '/%'`, // these ids hold the names of their sessions
-		`DELETE FROM spend WHERE user_id = $1`,
-		`DELETE FROM users WHERE id = $1`,
-	} {
-		if err := tx.Exec(query, userID); err != nil {
-			return err
-		}
-	}
-	g.Directory.Changed(tx)
-	return g.DB.PurgeTrigrams(tx)
+	return s.summarise(r.Context(), user.ID)
 }
