@@ -29,6 +29,9 @@ func TestTheUsualWaysToTypeACommandWork(t *testing.T) {
 	rig.Contains(t, own.run("--version"), "claw 0.")
 	rig.Contains(t, own.run("help"), "whoami")
 	rig.Contains(t, own.run("help", "files", "list"), "--query")
+	rig.Contains(t, own.exits(1, "sned"), `unknown command "sned"; did you mean send? (see claw --help)`)
+	rig.Contains(t, own.exits(1, "status"), "claw send status")
+	rig.Contains(t, own.exits(1, "files", "delete", "nope")+own.exits(1, "activity", "get", "nope"), "That file does not", "That activity does not")
 }
 
 func TestSessionsAreKeptApartAndRemembered(t *testing.T) {
@@ -125,6 +128,7 @@ func TestARoleAnswersWhenAddressedAndCanBeFollowed(t *testing.T) {
 	rig.Contains(t, own.say(`call role {"action":"save","name":"@Alex","instructions":"Plan hikes.","model":"other"}`), "Saved")
 	rig.Contains(t, own.say("@ALEX, who?"), "model other", "Plan hikes.")
 	rig.Lacks(t, own.say("who?")+own.say("@alexa who?")+bob.say("@alex who?"), "model other", "Plan hikes.")
+	rig.Contains(t, own.say("tool role action=list"), "@alex: Plan hikes.")
 	rig.Contains(t, own.run("roles"), `"category":"default"`, `"name":"alex"`, `"following":[]`)
 	rig.Contains(t, bob.say("tool role action=follow name=alex"), "[FAIL]")
 	rig.Contains(t, own.say(`tool role action=save name="two words" instructions=x`), "[FAIL]", "one word")

@@ -164,7 +164,7 @@ func TestADeployedAppShowsItsFolderAloneUnderAnOriginOfItsOwn(t *testing.T) {
 		rig.Contains(t, g.Ask("tool app action=deploy path="+path), "[FAIL]")
 	}
 	address := lastWord(g.Ask(`call app {"action":"deploy","path":"site/"}`))
-	rig.Contains(t, g.Ask("tool app action=deploy path=site")+g.Ask("tool app action=list"), ": "+address, `"url":"`+address)
+	rig.Contains(t, g.Ask("tool app action=deploy path=site")+g.Ask("tool app action=list"), "open it: "+address, "site: "+address)
 
 	_, header, body := callAPI(t, "GET", strings.TrimSuffix(address, "/"), "", "")
 	rig.Contains(t, body+header.Get("Content-Security-Policy"), "homesandbox allow-scripts")

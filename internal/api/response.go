@@ -33,6 +33,14 @@ func Problem(status int, code, message string) error {
 	return &protocol.Problem{Status: status, Code: code, Message: message}
 }
 
+// Missing puts store.ErrNotFound into words about a thing, and leaves other errors as they are.
+func Missing(thing string, err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return Problem(http.StatusNotFound, "NOT_FOUND", "That "+thing+" does not exist, or is not yours.")
+	}
+	return err
+}
+
 // Invalid is the error for a request that makes no sense.
 func Invalid(format string, args ...any) error {
 	return Problem(http.StatusBadRequest, "INVALID_ARGS", fmt.Sprintf(format, args...))

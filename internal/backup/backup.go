@@ -31,8 +31,8 @@ const (
 	comment      = "Claw backup, format 1"
 )
 
-// passing reports whether an entry at the top of the home belongs to this computer or this run, and not to the gateway's data.
-func passing(name string) bool {
+// isLocal reports whether an entry at the top of the home belongs to this computer or this run, and not to the gateway's data.
+func isLocal(name string) bool {
 	return slices.Contains([]string{protocol.BeaconFile, "credentials.json", "sessions.json"}, name) ||
 		slices.Contains([]string{".lock", ".log", ".zip"}, path.Ext(strings.TrimSuffix(name, ".1"))) ||
 		strings.HasPrefix(name, ".") || strings.HasPrefix(name, replacedPrefix)
@@ -71,24 +71,27 @@ type writer struct {
 }
 
 // write takes the database first, so that every file which it names is there, unless deleted since.
-func (w *writer) write(ctx context.Context, cfg *config.Config) (err error) {
+func (w *writer) write(ctx context.Context, cfg *config.Config) error {
+	name, take, source := sqliteName, store.SnapshotSQLite, filepath.Join(cfg.Home, sqliteName)
 	if cfg.Storage.URL != "" {
-		err = w.addSnapshot(postgresName, store.DumpPostgres(ctx, cfg.Storage.URL, w.snapshot))
-	} else {
-		err = w.addSnapshot(sqliteName, store.SnapshotSQLite(ctx, filepath.Join(cfg.Home, sqliteName), w.snapshot))
+		name, take, source = postgresName, store.DumpPostgres, cfg.Storage.URL
+	}
+	if err := w.addSnapshot(ctx, name, take, source); err != nil {
+		return err
 	}
 	w.seen[sqliteName] = true
 	for _, dir := range roots(cfg) {
-		if err == nil {
-			err = w.addRoot(ctx, dir)
+		if err := w.addRoot(ctx, dir); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, w.zip.SetComment(comment), w.zip.Close())
+	return errors.Join(w.zip.SetComment(comment), w.zip.Close())
 }
 
-func (w *writer) addSnapshot(name string, taken error) error {
-	if taken != nil {
-		return fmt.Errorf("%s: %w", name, taken)
+// addSnapshot adds the copy that take makes of a database.
+func (w *writer) addSnapshot(ctx context.Context, name string, take func(ctx context.Context, source, to string) error, source string) error {
+	if err := take(ctx, source, w.snapshot); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	file, err := os.Open(w.snapshot)
 	if err != nil {
@@ -110,13 +113,20 @@ func (w *writer) add(header *zip.FileHeader, content io.Reader) error {
 
 func (w *writer) addRoot(ctx context.Context, dir string) error {
 	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return unlessGone(err)
+	}
 	for _, entry := range entries {
-		if name := entry.Name(); err == nil && !passing(name) && !w.seen[name] {
-			w.seen[name] = true
-			err = unlessGone(w.addTree(ctx, filepath.Join(dir, name)))
+		name := entry.Name()
+		if isLocal(name) || w.seen[name] {
+			continue
+		}
+		w.seen[name] = true
+		if err := unlessGone(w.addTree(ctx, filepath.Join(dir, name))); err != nil {
+			return err
 		}
 	}
-	return unlessGone(err)
+	return nil
 }
 
 // addTree follows a link only at the top, where it is the owner's: to another disk, or to their dotfiles.
@@ -131,7 +141,8 @@ func (w *writer) addTree(ctx context.Context, top string) error {
 	}
 	defer root.Close()
 	return filepath.WalkDir(target, func(file string, _ fs.DirEntry, err error) error {
-		if below := strings.TrimPrefix(file, target); err == nil {
+		if err == nil {
+			below := strings.TrimPrefix(file, target)
 			err = w.addEntry(ctx, root, filepath.Base(target)+below, filepath.Base(top)+filepath.ToSlash(below))
 		}
 		return errors.Join(context.Cause(ctx), unlessGone(err))
@@ -146,6 +157,17 @@ func unlessGone(err error) error {
 	return err
 }
 
+func makeReadable(root *os.Root, name string, info fs.FileInfo) error {
+	needed := fs.FileMode(0o400)
+	if info.IsDir() {
+		needed = 0o500
+	}
+	if info.Mode()&needed == needed {
+		return nil
+	}
+	return root.Chmod(name, info.Mode().Perm()|needed)
+}
+
 func (w *writer) addEntry(ctx context.Context, root *os.Root, local, name string) error {
 	info, err := root.Lstat(local)
 	if err != nil {
@@ -154,12 +176,8 @@ func (w *writer) addEntry(ctx context.Context, root *os.Root, local, name string
 	header := &zip.FileHeader{Name: name, Modified: info.ModTime()}
 	header.SetMode(info.Mode())
 	own := !strings.HasPrefix(name, "workspaces/") && !strings.HasPrefix(name, "skills/")
-	needed := fs.FileMode(0o400)
-	if info.IsDir() {
-		needed = 0o500
-	}
-	if !own && info.Mode()&needed != needed { // or one member's chmod would stop everyone's backups
-		if err := root.Chmod(local, info.Mode().Perm()|needed); err != nil {
+	if !own { // or one member's chmod would stop everyone's backups
+		if err := makeReadable(root, local, info); err != nil {
 			return err
 		}
 	}
@@ -176,7 +194,7 @@ func (w *writer) addEntry(ctx context.Context, root *os.Root, local, name string
 	case !info.Mode().IsRegular(), own && strings.HasPrefix(path.Ext(name), ".db-"): // a snapshot needs no -wal or -shm
 		return nil
 	case own && path.Ext(name) == ".db": // a companion's
-		return w.addSnapshot(name, store.SnapshotSQLite(ctx, filepath.Join(root.Name(), local), w.snapshot))
+		return w.addSnapshot(ctx, name, store.SnapshotSQLite, filepath.Join(root.Name(), local))
 	}
 	file, err := root.Open(local)
 	if err != nil {

@@ -72,21 +72,23 @@ func (a Archive) Stage(ctx context.Context, cfg *config.Config) (replaced string
 	if err := Discard(cfg); err != nil {
 		return "", err
 	}
-	for _, dir := range roots(cfg) {
-		if err == nil {
-			err = a.unpack(ctx, cfg, dir)
-		}
-	}
-	if replaced = replacedPrefix + time.Now().Format("20060102-150405.000"); err == nil {
-		err = prepareDatabase(ctx, cfg, filepath.Join(cfg.Home, replaced))
-	}
-	if err == nil {
-		err = disk.WriteFile(filepath.Join(cfg.Home, ready), []byte(replaced))
-	}
-	if err != nil {
+	replaced = filepath.Join(cfg.Home, replacedPrefix+time.Now().Format("20060102-150405.000"))
+	if err := a.stage(ctx, cfg, replaced); err != nil {
 		return "", errors.Join(err, Discard(cfg))
 	}
-	return filepath.Join(cfg.Home, replaced), nil
+	return replaced, nil
+}
+
+func (a Archive) stage(ctx context.Context, cfg *config.Config, replaced string) error {
+	for _, dir := range roots(cfg) {
+		if err := a.unpack(ctx, cfg, dir); err != nil {
+			return err
+		}
+	}
+	if err := prepareDatabase(ctx, cfg, replaced); err != nil {
+		return err
+	}
+	return disk.WriteFile(filepath.Join(cfg.Home, ready), []byte(filepath.Base(replaced)))
 }
 
 func prepareDatabase(ctx context.Context, cfg *config.Config, replaced string) error {
@@ -127,7 +129,7 @@ func (a Archive) unpack(ctx context.Context, cfg *config.Config, dir string) err
 		if slices.Contains([]string{sqliteName, postgresName, "skills"}, top) {
 			place = cfg.Home
 		}
-		if place != dir || passing(top) || slices.Contains(settingsFiles(), top) {
+		if place != dir || isLocal(top) || slices.Contains(settingsFiles(), top) {
 			continue
 		}
 		if err := cmp.Or(context.Cause(ctx), extract(root, file)); err != nil {

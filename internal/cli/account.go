@@ -85,7 +85,7 @@ func (c modelSet) Run(e *env) error {
 	err := e.do(http.MethodPut, "/preferences", changes, &preferences)
 	reported := report(preferences, err)
 	if client.Status(err) == http.StatusServiceUnavailable {
-		return exitCode(4)
+		return exitNoService
 	}
 	return reported
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"claw/internal/client"
+	"claw/internal/clock"
 	"claw/internal/protocol"
 )
 
@@ -70,6 +72,9 @@ type activityWatch struct {
 	IncludeReplay bool   `help:"Start with the last 50."`
 }
 
+// keepAlive is the time between pings: a proxy ends a connection that stays silent.
+const keepAlive = 30 * time.Second
+
 type feedEvent struct {
 	Event   string `json:"event"`
 	Channel string `json:"channel,omitempty"`
@@ -89,21 +94,12 @@ func (c activityWatch) Run(e *env) error {
 		return failChat(err)
 	}
 	defer conn.CloseNow() //nolint:errcheck // it may be closed already
-	go func() {           // a proxy ends a connection that stays silent
-		for conn.Ping(e.ctx) == nil {
-			time.Sleep(30 * time.Second)
+	go func() {
+		for clock.Sleep(e.ctx, keepAlive) {
+			_ = conn.Ping(e.ctx) // the reader sees a failure too
 		}
 	}()
-	for err = emit(feedEvent{Event: "connected"}); err == nil; {
-		var frame protocol.FeedFrame
-		switch err = wsjson.Read(e.ctx, conn, &frame); {
-		case err != nil:
-		case frame.Type != protocol.Broadcast:
-			err = emit(feedEvent{Event: frame.Type})
-		case c.IncludeReplay || !frame.Replay:
-			err = emit(feedEvent{"activity", frame.Channel, frame.Replay, frame.Activity})
-		}
-	}
+	err = c.print(e.ctx, conn)
 	if e.ctx.Err() != nil {
 		return emitKind("event", "closed", facts{"code": websocket.StatusNormalClosure})
 	}
@@ -111,5 +107,22 @@ func (c activityWatch) Run(e *env) error {
 	if !ok {
 		closed = websocket.CloseError{Code: websocket.StatusAbnormalClosure, Reason: "the connection was lost"}
 	}
-	return cmp.Or(emitKind("event", "closed", facts{"code": closed.Code, "reason": closed.Reason}), error(exitCode(1)))
+	return cmp.Or(emitKind("event", "closed", facts{"code": closed.Code, "reason": closed.Reason}), error(exitFailed))
+}
+
+// print returns once the connection has ended.
+func (c activityWatch) print(ctx context.Context, conn *websocket.Conn) error {
+	err := emit(feedEvent{Event: "connected"})
+	for err == nil {
+		var frame protocol.FeedFrame
+		if err := wsjson.Read(ctx, conn, &frame); err != nil {
+			return err
+		}
+		if frame.Type != protocol.Broadcast {
+			err = emit(feedEvent{Event: frame.Type})
+		} else if c.IncludeReplay || !frame.Replay {
+			err = emit(feedEvent{Event: "activity", Channel: frame.Channel, Replay: frame.Replay, Activity: frame.Activity})
+		}
+	}
+	return err
 }

@@ -12,6 +12,7 @@ import (
 	"claw/internal/app"
 	"claw/internal/backup"
 	"claw/internal/client"
+	"claw/internal/clock"
 	"claw/internal/config"
 )
 
@@ -99,13 +100,12 @@ func (c restoreCommand) restore(e *env) (replaced string, err error) {
 func awaitRestart(ctx context.Context, home string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	for ctx.Err() == nil {
+	for clock.Sleep(ctx, startupPoll) {
 		if gateway, err := client.Local(home); err == nil && !backup.Pending(home) {
 			if _, err := gateway.Health(ctx); err == nil {
 				return nil
 			}
 		}
-		time.Sleep(50 * time.Millisecond)
 	}
 	return errors.New("the gateway has not come back; its next start finishes the restore")
 }

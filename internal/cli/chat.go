@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,9 +14,9 @@ import (
 
 	"claw/internal/app"
 	"claw/internal/client"
+	"claw/internal/clock"
 	"claw/internal/config"
 	"claw/internal/console"
-	"claw/internal/model/providers"
 	"claw/internal/tui"
 )
 
@@ -49,32 +48,32 @@ func (chatCommand) Run(e *env) error {
 			return errors.Join(err, gateway.Close())
 		}
 	}
+	return serveWithConsole(e.ctx, gateway, e.home)
+}
 
-	ctx, stop := context.WithCancel(e.ctx)
+// serveWithConsole runs a gateway and a console on it, until either ends.
+func serveWithConsole(ctx context.Context, gateway *app.App, home string) error {
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	serving, served := context.WithCancel(context.Background())
 	var chatting sync.WaitGroup
-	var once sync.Once
 	var chatErr error
-	served := make(chan struct{})
-	err = gateway.Serve(ctx, func(gateway *app.App) {
-		once.Do(func() {
+	var first sync.Once // the console outlives a restart of the gateway
+	err := gateway.Serve(ctx, func(gateway *app.App) {
+		first.Do(func() {
 			if interactive() {
 				gateway.Greet(os.Stdout)
 			}
 			chatting.Go(func() {
-				chatErr = attach(ctx, e.home)
+				chatErr = attach(ctx, home)
 				stop()
-				select {
-				case <-served:
-				case <-time.After(time.Second):
-					if interactive() {
-						fmt.Println("Claw stops in a moment: it gives the work in progress time to end.")
-					}
+				if clock.Sleep(serving, time.Second) && interactive() {
+					fmt.Println("Claw stops in a moment: it gives the work in progress time to end.")
 				}
 			})
 		})
 	})
-	close(served)
+	served()
 	stop()
 	chatting.Wait()
 	return errors.Join(err, chatErr)
@@ -96,81 +95,51 @@ func ownAndDown(e *env, gateway *client.Client) bool {
 
 // openLog appends to the log of a gateway whose terminal is taken, and starts it anew once it is large.
 func openLog(path string) (*os.File, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > 8<<20 {
+	const large = 8 << 20
+	if info, err := os.Stat(path); err == nil && info.Size() > large {
 		_ = os.Rename(path, path+".1") // else it grows until the next start
 	}
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
-func interactive() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+func interactive() bool { return isTerminal(os.Stdin) }
 
 // attach opens the console of the gateway that has the home.
 func attach(ctx context.Context, home string) error {
-	gateway, err := client.Local(home)
-	for tries := 0; (err != nil || gateway.URL == "") && tries < 100; tries++ { // it is still starting
-		time.Sleep(50 * time.Millisecond)
-		gateway, err = client.Local(home)
-	}
-	if err != nil || gateway.URL == "" {
-		return errors.Join(fmt.Errorf("the gateway on %s does not say where it listens", home), err)
+	gateway, err := awaitGateway(ctx, home, 5*time.Second)
+	if err != nil {
+		return err
 	}
 	return converse(ctx, gateway, "")
+}
+
+// startupPoll is how often a command looks for a gateway that is starting.
+const startupPoll = 20 * time.Millisecond
+
+// awaitGateway returns the owner's client of the home's gateway, which may still be starting.
+func awaitGateway(ctx context.Context, home string, patience time.Duration) (*client.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		gateway, err := client.Local(home)
+		if err == nil && gateway.URL != "" {
+			return gateway, nil
+		}
+		if !clock.Sleep(ctx, startupPoll) {
+			return nil, errors.Join(fmt.Errorf("the gateway on %s does not say where it listens", home), err)
+		}
+	}
 }
 
 // converse opens the terminal interface, or the plain console where there is no terminal that can show it.
 func converse(ctx context.Context, gateway *client.Client, where string) error {
 	title := "Claw " + app.Version + where
-	if columns, _, _ := term.GetSize(int(os.Stdout.Fd())); interactive() && columns > 0 && os.Getenv("TERM") != "dumb" {
+	columns, _, _ := term.GetSize(int(os.Stdout.Fd())) // 0 unless it is a terminal
+	if interactive() && columns > 0 && os.Getenv("TERM") != "dumb" {
 		return tui.Run(ctx, gateway, title)
-	} else if interactive() {
+	}
+	if interactive() {
 		fmt.Printf("%s. /help lists the commands, and exit leaves.\n", title)
 	}
 	return (&console.Console{In: os.Stdin, Out: os.Stdout, Errors: os.Stderr, Interactive: interactive()}).Run(ctx, gateway)
-}
-
-// askForKey asks once for an API key, and keeps the answer.
-func askForKey(ctx context.Context, gateway *app.App) error {
-	if _, err := os.Stat(filepath.Join(gateway.Config.Home, config.SavedName)); err == nil {
-		return nil
-	}
-	fmt.Println("Claw needs a model, and found no API key and no Ollama.")
-	for {
-		fmt.Print("Paste an Anthropic, OpenAI, Gemini or OpenRouter API key, or press Enter to skip: ")
-		key, err := readSecret(ctx)
-		if err != nil {
-			return err
-		} else if key == "" {
-			return config.Save(gateway.Config.Home, nil)
-		}
-		if provider, ok := providers.Guess(key); ok {
-			fmt.Printf("Using %s. The key is kept in %s.\n", provider.Model, filepath.Join(gateway.Config.Home, config.SavedName))
-			return gateway.UseProvider(provider)
-		}
-		fmt.Println("That does not look like a key of theirs. For any other provider, skip this and see docs/models.md.")
-	}
-}
-
-// readSecret reads a line without showing it, and leaves the terminal as it was, also after Ctrl-C.
-func readSecret(ctx context.Context) (string, error) {
-	fd := int(os.Stdin.Fd())
-	before, err := term.MakeRaw(fd)
-	if err != nil {
-		return "", err
-	}
-	defer term.Restore(fd, before) //nolint:errcheck // nothing more can be done
-	typed := make(chan string, 1)
-	go func() { // a signal does not end the read
-		defer close(typed)
-		if secret, err := term.NewTerminal(os.Stdin, "").ReadPassword(""); err == nil {
-			typed <- secret
-		}
-	}()
-	select {
-	case secret, ok := <-typed:
-		if ok {
-			return strings.TrimSpace(secret), nil
-		}
-	case <-ctx.Done():
-	}
-	return "", exitCode(130)
 }

@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -18,28 +17,11 @@ import (
 	"claw/internal/config"
 )
 
-type commands struct {
-	Chat  chatCommand  `cmd:"" default:"" help:"Chat on this terminal, starting the gateway if need be (the default)."`
-	Serve serveCommand `cmd:"" help:"Run the gateway without a console."`
-	Send  sendCommand  `cmd:"" group:"Messaging" help:"Send one message and print the events of its answer as NDJSON."`
-	clientCommands
-	Skills   skillsCommand   `cmd:"" help:"Add, list and remove skills."`
-	WhatsApp whatsappCommand `cmd:"" name:"whatsapp" help:"Link the gateway to a WhatsApp account."`
-	Web      webCommand      `cmd:"" help:"Print a link that signs a browser in to the web page."`
-	Migrate  migrateCommand  `cmd:"" help:"Copy this home's SQLite database into PostgreSQL."`
-	Version  versionCommand  `cmd:"" help:"Print the version."`
-}
-
 // An env is what every command is given.
 type env struct {
 	ctx  context.Context // ends at SIGINT or SIGTERM
 	home string
 }
-
-// exitCode is the error of a command that has said what went wrong itself.
-type exitCode int
-
-func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
 // Main runs the command line, and returns its exit code.
 func Main(args []string) int {
@@ -64,19 +46,24 @@ func run(ctx context.Context, args []string) error {
 	root := declare(&env{ctx, home}, &cobra.Command{
 		Use: "claw", Short: "A self-hosted AI agent gateway.", SilenceErrors: true, SilenceUsage: true,
 	}, reflect.ValueOf(new(commands)).Elem())
+	root.Args, root.SuggestionsMinimumDistance = refuseUnknown, 2
 	root.SetArgs(spellOut(root, args))
 	cmd, err := root.ExecuteC()
-	if err == nil || errors.As(err, new(ran)) {
+	if err == nil || errors.As(err, new(runError)) {
 		return err
 	}
-	return fmt.Errorf("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+	return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 }
 
-// emit prints a value as one line of JSON.
-func emit(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+// refuseUnknown refuses a word where a command should be.
+func refuseUnknown(root *cobra.Command, words []string) error {
+	if len(words) == 0 {
+		return nil
+	}
+	if near := root.SuggestionsFor(words[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", words[0], strings.Join(near, " or "))
+	}
+	return fmt.Errorf("unknown command %q; a chat's commands go through claw send, as in: claw send status", words[0])
 }
 
 type versionCommand struct{}

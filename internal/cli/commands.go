@@ -1,6 +1,10 @@
 package cli
 
-type clientCommands struct {
+// commands declares the command line. See runner for the tags.
+type commands struct {
+	Chat     chatCommand     `cmd:"" default:"" help:"Chat on this terminal, starting the gateway if need be (the default)."`
+	Serve    serveCommand    `cmd:"" help:"Run the gateway without a console."`
+	Send     sendCommand     `cmd:"" group:"Messaging" help:"Send one message and print the events of its answer as NDJSON."`
 	Connect  connectCommand  `cmd:"" group:"Messaging" help:"Keep a chat open: JSON lines in, events out (also claw --connect)."`
 	Sessions sessionsCommand `cmd:"" group:"Messaging" help:"List the sessions that this computer has used."`
 
@@ -26,5 +30,10 @@ type clientCommands struct {
 	Restore restoreCommand `cmd:"" group:"Owner" help:"Go back to a backup."`
 	Service serviceCommand `cmd:"" group:"Owner" help:"Have systemd or launchd run the gateway."`
 
+	Skills     skillsCommand     `cmd:"" help:"Add, list and remove skills."`
+	WhatsApp   whatsappCommand   `cmd:"" name:"whatsapp" help:"Link the gateway to a WhatsApp account."`
+	Web        webCommand        `cmd:"" help:"Print a link that signs a browser in to the web page."`
+	Migrate    migrateCommand    `cmd:"" help:"Copy this home's SQLite database into PostgreSQL."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 	Completion completionCommand `cmd:"" help:"Print the completion script for bash, zsh or fish."`
 }

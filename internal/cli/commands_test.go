@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os/exec"
 	"reflect"
 	"strings"
@@ -35,7 +36,11 @@ func TestALineFillsItsCommand(t *testing.T) {
 		root := declare(nil, &cobra.Command{Use: "claw", SilenceErrors: true, SilenceUsage: true}, reflect.ValueOf(&grammar).Elem())
 		root.SetArgs(spellOut(root, strings.Fields("sample "+line)))
 		err := root.Execute()
-		if problem, bad := want.(string); bad && (err == nil || !strings.Contains(err.Error(), problem)) || !bad && !reflect.DeepEqual(grammar.Sample, want) {
+		right := reflect.DeepEqual(grammar.Sample, want)
+		if problem, bad := want.(string); bad {
+			right = strings.Contains(fmt.Sprint(err), problem)
+		}
+		if !right {
 			t.Errorf("%q gave %+v, %v", line, grammar.Sample, err)
 		}
 	}

@@ -21,31 +21,20 @@ import (
 	"claw/internal/sandbox"
 )
 
-// The doctor's exit codes. The last check that fails sets it.
-const (
-	badCredentials exitCode = 2
-	badNetwork     exitCode = 3
-	badGateway     exitCode = 4
-)
-
 type doctorCommand struct{}
 
 type doctor struct {
 	ctx     context.Context
 	gateway *client.Client
-	exit    exitCode
+	exit    exitCode // that of the last check that failed
 }
 
 func (doctorCommand) Run(e *env) (err error) {
 	d := &doctor{ctx: e.ctx}
 	if d.gateway, err = client.New(e.home); err != nil {
-		d.note("dns", badNetwork, err, facts{})
-	} else if signedIn := d.credentials(); d.dns() {
-		d.health()
-		if signedIn {
-			d.profile()
-			d.socket()
-		}
+		d.note("dns", exitNetwork, err, facts{})
+	} else {
+		d.examine()
 	}
 	for _, check := range checkHome(e.ctx, e.home) {
 		_ = emit(check) // the summary reports a broken stdout
@@ -56,9 +45,23 @@ func (doctorCommand) Run(e *env) (err error) {
 	return d.exit
 }
 
+// examine leaves out the checks that an earlier failure makes pointless.
+func (d *doctor) examine() {
+	signedIn := d.credentials()
+	if !d.dns() {
+		return
+	}
+	d.health()
+	if signedIn {
+		d.profile()
+		d.socket()
+	}
+}
+
 // note prints a check, which has failed if there is an error.
 func (d *doctor) note(check string, exit exitCode, err error, line facts) {
-	if line["ok"] = err == nil; err != nil {
+	line["ok"] = err == nil
+	if err != nil {
 		line["message"], d.exit = err.Error(), exit
 	}
 	_ = emitKind("check", check, line) // the summary reports a broken stdout
@@ -77,7 +80,7 @@ func (d *doctor) credentials() (present bool) {
 	path := client.CredentialsPath(d.gateway.Home)
 	switch info, err := os.Stat(path); {
 	case credentials.AccessToken == "":
-		d.note("credentials_file", badCredentials, renewal, facts{"path": path})
+		d.note("credentials_file", exitSignedOut, renewal, facts{"path": path})
 		return false
 	case credentials.Provider == client.EnvProvider || err != nil:
 		d.note("credentials_file", 0, nil, facts{"provider": credentials.Provider})
@@ -85,7 +88,7 @@ func (d *doctor) credentials() (present bool) {
 		mode := fmt.Sprintf("%o", info.Mode().Perm())
 		d.note("credentials_file", 0, nil, facts{"path": path, "mode": mode})
 		if mode != "600" && runtime.GOOS != "windows" {
-			d.note("credentials_perms", badCredentials, errors.New("run: chmod 600 "+path), facts{"expected": "600", "actual": mode})
+			d.note("credentials_perms", exitSignedOut, errors.New("run: chmod 600 "+path), facts{"expected": "600", "actual": mode})
 		}
 	}
 	if credentials.ExpiresAt.IsZero() {
@@ -104,7 +107,7 @@ func (d *doctor) lifetime(check, field string, end time.Time, unit time.Duration
 	if time.Now().After(end) {
 		err = errors.New("the token has expired; run `claw login`")
 	}
-	d.note(check, badCredentials, err, facts{field: math.Floor(float64(time.Until(end)) / float64(unit))})
+	d.note(check, exitSignedOut, err, facts{field: math.Floor(float64(time.Until(end)) / float64(unit))})
 }
 
 func (d *doctor) dns() bool {
@@ -116,7 +119,7 @@ func (d *doctor) dns() bool {
 	if err == nil {
 		line["address"] = found[0]
 	}
-	d.note("dns", badNetwork, err, line)
+	d.note("dns", exitNetwork, err, line)
 	return err == nil
 }
 
@@ -125,7 +128,7 @@ func (d *doctor) health() {
 	defer cancel()
 	began := time.Now()
 	body, err := d.gateway.Health(ctx)
-	d.note("relay_health", badGateway, err, facts{"latency_ms": time.Since(began).Milliseconds(), "body": body})
+	d.note("relay_health", exitNoService, err, facts{"latency_ms": time.Since(began).Milliseconds(), "body": body})
 }
 
 func (d *doctor) profile() {
@@ -136,9 +139,9 @@ func (d *doctor) profile() {
 	case err == nil:
 		d.note("me", 0, nil, facts{"user_id": me.UserID, "display_name": me.DisplayName, "credits": me.Credits})
 	case client.Status(err) == http.StatusUnauthorized:
-		d.note("me", badCredentials, err, facts{})
+		d.note("me", exitSignedOut, err, facts{})
 	default:
-		d.note("me", badGateway, err, facts{})
+		d.note("me", exitNoService, err, facts{})
 	}
 }
 
@@ -147,7 +150,7 @@ func (d *doctor) socket() {
 	defer cancel()
 	began, exit := time.Now(), d.exit
 	if exit == 0 { // else an earlier check has named the cause
-		exit = badNetwork
+		exit = exitNetwork
 	}
 	conn, err := d.gateway.Dial(ctx, "/ws", nil)
 	d.note("ws_upgrade", exit, err, facts{"latency_ms": time.Since(began).Milliseconds()})

@@ -16,7 +16,6 @@ import (
 	"claw/internal/chat"
 	"claw/internal/client"
 	"claw/internal/disk"
-	"claw/internal/protocol"
 	"claw/internal/workspace"
 )
 
@@ -45,11 +44,6 @@ func (c filesDelete) Run(e *env) error {
 	return e.show(http.MethodDelete, "/files/"+url.PathEscape(c.FileID), nil)
 }
 
-// failWith prints an error event, and returns its exit code.
-func failWith(exit exitCode, code string, err error) error {
-	return cmp.Or(emit(event{protocol.Error, protocol.Frame{Code: code, Message: err.Error()}}), error(exit))
-}
-
 type uploadCommand struct {
 	Path      string `arg:"" optional:"" help:"The file."`
 	URL       string `query:"url" placeholder:"URL" help:"Have the gateway fetch this address instead."`
@@ -60,7 +54,7 @@ type uploadCommand struct {
 
 func (c uploadCommand) Run(e *env) error {
 	if (c.Path == "") == (c.URL == "") {
-		return failWith(1, "INVALID_ARGS", errors.New("give either a path or --url"))
+		return failWith(exitFailed, "INVALID_ARGS", errors.New("give either a path or --url"))
 	}
 	var stored json.RawMessage
 	var err error
@@ -75,15 +69,15 @@ func (c uploadCommand) Run(e *env) error {
 	case errors.As(err, new(exitCode)):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
-		return failWith(5, "NOT_FOUND", err)
+		return failWith(exitNoFile, "NOT_FOUND", err)
 	case status == http.StatusUnauthorized:
-		return failWith(2, "AUTH_FAILED", err)
+		return failWith(exitSignedOut, "AUTH_FAILED", err)
 	case status == http.StatusPaymentRequired:
-		return failWith(4, codeOf(err), err)
+		return failWith(exitNoService, codeOf(err), err)
 	case status == http.StatusBadRequest || errors.Is(err, fs.ErrPermission):
-		return failWith(1, codeOf(err), err)
+		return failWith(exitFailed, codeOf(err), err)
 	}
-	return failWith(3, codeOf(err), err)
+	return failWith(exitNetwork, codeOf(err), err)
 }
 
 func (c uploadCommand) sendFile(e *env, result any) error {
@@ -92,9 +86,9 @@ func (c uploadCommand) sendFile(e *env, result any) error {
 	case err != nil:
 		return err
 	case !info.Mode().IsRegular():
-		return failWith(1, "NOT_A_FILE", fmt.Errorf("%s is not a regular file", c.Path))
+		return failWith(exitFailed, "NOT_A_FILE", fmt.Errorf("%s is not a regular file", c.Path))
 	case info.Size() > chat.MaxFile:
-		return failWith(1, "FILE_TOO_LARGE", fmt.Errorf("%s has %d bytes, and the limit is %d (20 MB)", c.Path, info.Size(), chat.MaxFile))
+		return failWith(exitFailed, "FILE_TOO_LARGE", fmt.Errorf("%s has %d bytes, and the limit is %d (20 MB)", c.Path, info.Size(), chat.MaxFile))
 	}
 	file, err := os.Open(c.Path)
 	if err != nil {
@@ -120,12 +114,12 @@ func (c downloadCommand) Run(e *env) error {
 	path, size, err := c.download(e)
 	switch client.Status(err) {
 	case http.StatusNotFound:
-		return failWith(1, "NO_URL", errors.New("that file id no longer exists, or is not yours"))
+		return failWith(exitFailed, "NO_URL", errors.New("that file id no longer exists, or is not yours"))
 	case http.StatusUnauthorized:
-		return failWith(2, codeOf(err), err)
+		return failWith(exitSignedOut, codeOf(err), err)
 	}
 	if err != nil {
-		return failWith(1, "DOWNLOAD_FAILED", err)
+		return failWith(exitFailed, "DOWNLOAD_FAILED", err)
 	}
 	return emitKind("event", "complete", facts{"path": path, "size": size})
 }
@@ -151,7 +145,7 @@ func (c downloadCommand) download(e *env) (path string, size int64, err error) {
 // target is the path that the user named, or else a free one for the file's own name.
 func (c downloadCommand) target(name string) string {
 	folder := cmp.Or(c.Output, ".")
-	if info, err := os.Stat(folder); (err != nil || !info.IsDir()) && !os.IsPathSeparator(folder[len(folder)-1]) {
+	if !namesFolder(folder) {
 		return c.Output
 	}
 	path, extension := filepath.Join(folder, name), filepath.Ext(name)
@@ -161,6 +155,12 @@ func (c downloadCommand) target(name string) string {
 		}
 		path = filepath.Join(folder, fmt.Sprintf("%s (%d)%s", strings.TrimSuffix(name, extension), n, extension))
 	}
+}
+
+// namesFolder reports whether a path is a folder, or is written as one.
+func namesFolder(path string) bool {
+	info, err := os.Stat(path)
+	return (err == nil && info.IsDir()) || os.IsPathSeparator(path[len(path)-1])
 }
 
 // save writes a file whole or not at all, unless the path is a device or a pipe.

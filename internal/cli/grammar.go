@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -46,7 +47,12 @@ func declare(e *env, cmd *cobra.Command, target reflect.Value) *cobra.Command {
 	}
 	if r, ok := reflect.TypeAssert[runner](target.Addr()); ok {
 		cmd.Args = func(_ *cobra.Command, words []string) error { return d.fill(words) }
-		cmd.RunE = func(*cobra.Command, []string) error { return ran{r.Run(e)}.orNil() }
+		cmd.RunE = func(*cobra.Command, []string) error {
+			if err := r.Run(e); err != nil {
+				return runError{err}
+			}
+			return nil
+		}
 	} else if cmd.RunE == nil {
 		cmd.Args = cobra.NoArgs
 		cmd.RunE = func(*cobra.Command, []string) error { return errors.New("a command is missing") }
@@ -54,17 +60,10 @@ func declare(e *env, cmd *cobra.Command, target reflect.Value) *cobra.Command {
 	return cmd
 }
 
-// ran marks the error of a command, as opposed to one of its line.
-type ran struct{ error }
+// A runError is the error of a command, as opposed to one of its line.
+type runError struct{ error }
 
-func (r ran) Unwrap() error { return r.error }
-
-func (r ran) orNil() error {
-	if r.error == nil {
-		return nil
-	}
-	return r
-}
+func (r runError) Unwrap() error { return r.error }
 
 func (d *declaration) fields(target reflect.Value) {
 	for field, value := range target.Fields() {
@@ -109,9 +108,7 @@ func (d *declaration) subcommand(sub *cobra.Command, usual bool) {
 	if usual {
 		d.RunE = sub.RunE
 		d.Flags().AddFlagSet(sub.Flags())
-		if d.Name() != "claw" { // where cobra suggests the nearest command
-			d.Args = cobra.NoArgs
-		}
+		d.Args = cobra.NoArgs
 	}
 }
 
@@ -124,9 +121,8 @@ func (d *declaration) argument(a argument, help, choices string) {
 	if a.optional {
 		shown = "[" + shown + "]"
 	}
-	if d.Use += " " + shown; d.Long == "" {
-		d.Long = d.Short
-	}
+	d.Use += " " + shown
+	d.Long = cmp.Or(d.Long, d.Short)
 	if help != "" {
 		d.Long += "\n\n" + a.name + ": " + help
 	}
@@ -223,13 +219,23 @@ func spellOut(root *cobra.Command, args []string) []string {
 		return args
 	}
 	for i, arg := range args {
-		name, dashes := strings.CutPrefix(arg, "--")
-		flag := cmd.Flags().Lookup(name)
-		if dashes && flag != nil && flag.Value.Type() == (choice{}).Type() && (i+1 == len(args) || strings.HasPrefix(args[i+1], "-")) {
+		hasValue := i+1 < len(args) && !strings.HasPrefix(args[i+1], "-")
+		if isChoice(cmd, arg) && !hasValue {
 			args[i] += "=true"
-		} else if cmd.Name() == "send" && !dashes && strings.HasPrefix(arg, "-") && strings.ContainsAny(arg, " \n0123456789") {
-			args[i] = " " + arg // no flag, but a message such as "- milk", which is trimmed again
+		} else if cmd.Name() == "send" && isDashedText(arg) {
+			args[i] = " " + arg // so that it is no flag; it is trimmed again
 		}
 	}
 	return args
+}
+
+func isChoice(cmd *cobra.Command, arg string) bool {
+	name, isFlag := strings.CutPrefix(arg, "--")
+	flag := cmd.Flags().Lookup(name)
+	return isFlag && flag != nil && flag.Value.Type() == choice{}.Type()
+}
+
+// isDashedText reports whether an argument is a message such as "- milk" or "-5", and no short flag.
+func isDashedText(arg string) bool {
+	return strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.ContainsAny(arg, " \n0123456789")
 }

@@ -35,7 +35,7 @@ func (c loginCommand) way() (channel, name string) {
 func (c loginCommand) Run(e *env) error {
 	err := c.login(e)
 	if err != nil && c.JSON {
-		return printFrame(protocol.Frame{Type: protocol.Error, Code: codeOf(err), Message: err.Error()})
+		return failWith(exitCodeFor(codeOf(err)), codeOf(err), err)
 	}
 	return err
 }
@@ -87,22 +87,28 @@ func (c loginCommand) present(ticket protocol.LoginTicket) error {
 }
 
 // await returns once the login is confirmed. The gateway holds each request until something changes.
-func (c loginCommand) await(ctx context.Context, gateway *client.Client, secret string) (poll protocol.LoginPoll, err error) {
-	for known := protocol.LoginWaiting; err == nil; known = poll.State {
+func (c loginCommand) await(ctx context.Context, gateway *client.Client, secret string) (protocol.LoginPoll, error) {
+	known := protocol.LoginWaiting
+	for {
+		var poll protocol.LoginPoll
 		query := url.Values{"code": {secret}, "known": {strconv.Itoa(int(known))}}
-		switch err = gateway.DoOpen(ctx, http.MethodGet, "/auth/poll?"+query.Encode(), nil, &poll); {
+		err := gateway.DoOpen(ctx, http.MethodGet, "/auth/poll?"+query.Encode(), nil, &poll)
+		switch {
+		case err == nil && poll.Tokens != nil:
+			return poll, nil
 		case ctx.Err() != nil:
-			return poll, errors.New("the login was cancelled")
-		case err != nil || poll.Tokens != nil:
-			return poll, err
-		case poll.State == known:
+			err = errors.New("the login was cancelled")
+		case err != nil || poll.State == known:
 		case poll.State == protocol.LoginClaimed:
 			err = c.say("code_received", facts{"confirmed": false}, "Code received. Confirm it in the chat.")
 		default:
 			err = errors.New("the login was denied, or its five minutes are over; run `claw login` again")
 		}
+		if err != nil {
+			return poll, err
+		}
+		known = poll.State
 	}
-	return poll, err
 }
 
 type logoutCommand struct{}
@@ -113,7 +119,8 @@ func (logoutCommand) Run(e *env) error {
 	if gateway, _ := client.New(e.home); gateway != nil && gateway.FromEnvironment() {
 		err = errors.Join(err, gateway.Revoke(e.ctx))
 	}
-	if result["revoked"] = err == nil; err != nil {
+	result["revoked"] = err == nil
+	if err != nil {
 		result["warning"] = "The tokens stay valid until you /unpair this device: " + err.Error()
 	}
 	return report(result, client.SignOut(e.home))

@@ -88,10 +88,13 @@ func shareFiles(cfg *config.Config) (copied int, err error) {
 	home := os.DirFS(cfg.Home)
 	for _, folder := range app.SharedFolders() {
 		err := fs.WalkDir(home, folder, func(path string, entry fs.DirEntry, err error) error {
-			if errors.Is(err, fs.ErrNotExist) {
+			switch {
+			case errors.Is(err, fs.ErrNotExist):
 				return nil
-			} else if err != nil || entry.IsDir() {
-				return cmp.Or(err, shared.MkdirAll(path, 0o700))
+			case err != nil:
+				return err
+			case entry.IsDir():
+				return shared.MkdirAll(path, 0o700)
 			}
 			if _, err := shared.Lstat(path); err == nil {
 				return nil

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/term"
 
 	"claw/internal/text"
 )
@@ -22,7 +21,7 @@ type progress struct {
 }
 
 func newProgress(name string, total int64) *progress {
-	return &progress{name: text.Line(name, 20), total: total, shown: term.IsTerminal(int(os.Stderr.Fd()))}
+	return &progress{name: text.Line(name, 20), total: total, shown: isTerminal(os.Stderr)}
 }
 
 // track starts the bar anew, and moves it as r is read.
@@ -36,7 +35,8 @@ func (p *progress) track(r io.Reader) io.Reader {
 
 func (p *progress) Write(piece []byte) (int, error) {
 	const width = 24
-	if p.done += int64(len(piece)); p.done >= p.total || time.Since(p.drawn) > 100*time.Millisecond {
+	p.done += int64(len(piece))
+	if p.done >= p.total || time.Since(p.drawn) > 100*time.Millisecond {
 		p.drawn = time.Now()
 		percent := min(100, 100*p.done/max(p.total, 1))
 		filled := int(percent) * width / 100

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -26,47 +25,42 @@ type chatFlags struct {
 
 var errTimeout = errors.New("no answer within the time-out; it will be printed with the session's next message")
 
-// converse opens a chat, runs talk on it, and prints any failure as an event.
-func (f chatFlags) converse(e *env, talk func(context.Context, *client.Chat) error) error {
-	ctx, cancel := e.ctx, context.CancelFunc(func() {})
+// converse opens a chat with a query, runs talk on it, and prints any failure as an event.
+func (f chatFlags) converse(e *env, query url.Values, talk func(context.Context, *client.Chat) error) error {
+	ctx := e.ctx
 	if f.Timeout > 0 {
+		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(f.Timeout)*time.Millisecond, errTimeout)
+		defer cancel()
 	}
-	defer cancel()
-	conversation, err := f.open(ctx, e.home)
-	if err == nil {
-		defer conversation.Close()
-		_ = client.RememberSession(e.home, conversation.SessionID) // a home that cannot be written must not cost the answer
-		if err = printFrame(protocol.Frame{Type: protocol.Connected, SessionID: conversation.SessionID}); err == nil {
-			err = talk(ctx, conversation)
-		}
+	conversation, err := f.open(ctx, e.home, query)
+	if err != nil {
+		return failChat(err)
 	}
-	if err == nil || errors.As(err, new(exitCode)) {
+	defer conversation.Close()
+	_ = client.RememberSession(e.home, conversation.SessionID) // a home that cannot be written must not cost the answer
+	if err := emitFrame(protocol.Frame{Type: protocol.Connected, SessionID: conversation.SessionID}); err != nil {
 		return err
 	}
-	return failChat(err)
+	return failChat(talk(ctx, conversation))
 }
 
-func (f chatFlags) open(ctx context.Context, home string) (*client.Chat, error) {
+func (f chatFlags) open(ctx context.Context, home string, query url.Values) (*client.Chat, error) {
+	query.Set("session_id", f.SessionID)
+	if f.NewSession {
+		query.Set("new_session", "1")
+	}
 	gateway, err := client.New(home)
 	if err != nil {
 		return nil, err
 	}
-	query := url.Values{"session_id": {f.SessionID}}
-	if f.NewSession {
-		query.Set("new_session", "1")
+	conversation, err := gateway.Chat(ctx, query)
+	if err != nil && gateway.AwaitsHome() { // it may be starting, as after `claw serve &`
+		if started, absent := awaitGateway(ctx, home, time.Second); absent == nil {
+			return started.Chat(ctx, query)
+		}
 	}
-	return gateway.Chat(ctx, query)
-}
-
-func failChat(err error) error {
-	failure := protocol.Frame{Type: protocol.Error, Code: "CLI_ERROR", Message: err.Error()}
-	if client.Status(err) == http.StatusUnauthorized {
-		failure.Code = codeOf(err)
-	} else if errors.Is(err, errTimeout) {
-		failure.Code = "TIMEOUT"
-	}
-	return printFrame(failure)
+	return conversation, err
 }
 
 type sendCommand struct {
@@ -80,21 +74,34 @@ func (c sendCommand) Run(e *env) error {
 		if interactive() {
 			fmt.Fprintln(os.Stderr, "Type the message, then Ctrl-D.")
 		}
-		input, err := io.ReadAll(io.LimitReader(stdin(e.ctx), 4*chat.MaxText))
+		input, err := io.ReadAll(io.LimitReader(stdin(e.ctx), 4*chat.MaxText)) // still too large once UTF-16 is decoded
 		if err != nil {
 			return failChat(err)
 		}
 		message = text.Decode(input)
 	}
-	return c.converse(e, func(ctx context.Context, conversation *client.Chat) error {
-		_, err := conversation.Send(strings.TrimSpace(message))
-		for frame := (protocol.Frame{}); err == nil && !frame.Ends(); {
-			if frame, err = conversation.Next(ctx); err == nil {
-				err = printFrame(frame)
-			}
+	return c.converse(e, url.Values{"once": {"1"}}, func(ctx context.Context, conversation *client.Chat) error {
+		if _, err := conversation.Send(strings.TrimSpace(message)); err != nil {
+			return err
 		}
-		return err
+		return printAnswer(ctx, conversation)
 	})
+}
+
+// printAnswer prints frames until one ends a message.
+func printAnswer(ctx context.Context, conversation *client.Chat) error {
+	for {
+		frame, err := conversation.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if frame.Type == protocol.Error {
+			return failWith(exitCodeFor(frame.Code), frame.Code, errors.New(frame.Message))
+		}
+		if err := emitFrame(frame); err != nil || frame.Ends() {
+			return err
+		}
+	}
 }
 
 // stdin is standard input, on which a read gives up when ctx ends.
@@ -106,34 +113,6 @@ func stdin(ctx context.Context) io.Reader {
 		writer.CloseWithError(err)
 	}()
 	return reader
-}
-
-// An event is a line of NDJSON output.
-type event struct {
-	Event string `json:"event"`
-	protocol.Frame
-}
-
-// printFrame prints a frame as an event. For an error it returns the exit code.
-func printFrame(frame protocol.Frame) error {
-	line := event{frame.Type, frame}
-	line.Type, line.ID, line.Plain = "", "", false
-	switch frame.Type {
-	case protocol.Connected:
-		line.Event = "session_created"
-	case protocol.Text:
-		line.Event = "text"
-	}
-	if err := emit(line); err != nil || frame.Type != protocol.Error {
-		return err
-	}
-	switch frame.Code {
-	case "AUTH_REQUIRED", "AUTH_EXPIRED":
-		return exitCode(2)
-	case string(chat.OverSpent):
-		return exitCode(4)
-	}
-	return exitCode(1)
 }
 
 type sessionsCommand struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mdp/qrterminal/v3"
 
+	"claw/internal/clock"
 	"claw/internal/protocol"
 )
 
@@ -97,14 +98,17 @@ func orderWhatsApp(e *env, order string, body any, show func(protocol.WhatsApp) 
 }
 
 func underWay(status protocol.WhatsApp) bool {
-	return status.State == protocol.WhatsAppLinking || status.State == protocol.WhatsAppUnlinking ||
-		status.State == protocol.WhatsAppConnecting && status.Problem == ""
+	if status.State == protocol.WhatsAppConnecting {
+		return status.Problem == ""
+	}
+	return status.State == protocol.WhatsAppLinking || status.State == protocol.WhatsAppUnlinking
 }
 
 // nextStatus waits for another revision, and sits out the restart that turns the channel on.
 func nextStatus(e *env, after int64) (protocol.WhatsApp, error) {
 	const restartLimit = time.Minute
-	for answered := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+	answered := time.Now()
+	for {
 		var status protocol.WhatsApp
 		err := e.do(http.MethodGet, fmt.Sprint("/whatsapp?after=", after), nil, &status)
 		if err == nil && status.State == protocol.WhatsAppOff {
@@ -113,7 +117,7 @@ func nextStatus(e *env, after int64) (protocol.WhatsApp, error) {
 		switch {
 		case err == nil && status.Revision == after:
 			answered = time.Now()
-		case err == nil || e.ctx.Err() != nil || time.Since(answered) > restartLimit:
+		case err == nil || time.Since(answered) > restartLimit || !clock.Sleep(e.ctx, startupPoll):
 			return status, err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -16,11 +15,18 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/protocol"
 )
 
-// reconnectFor is how long a chat tries to get its connection back, as while the gateway restarts.
-const reconnectFor = 2 * time.Minute
+const (
+	// reconnectFor is how long a chat tries to get its connection back, as while the gateway restarts.
+	reconnectFor = 2 * time.Minute
+	// socketPatience is how long opening a socket, or writing a frame, may take.
+	socketPatience = 30 * time.Second
+	// maxFrame is far above any answer.
+	maxFrame = 64 << 20
+)
 
 // ErrEnded is Next's error once the gateway has closed the chat in good order, as after "exit".
 var ErrEnded = errors.New("the chat has ended")
@@ -45,13 +51,13 @@ type Chat struct {
 // Dial opens a socket below /cli/v1.
 func (c *Client) Dial(ctx context.Context, path string, query url.Values) (conn *websocket.Conn, err error) {
 	err = c.authorised(ctx, func(token string) error {
-		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		ctx, cancel := context.WithTimeout(ctx, socketPatience)
 		defer cancel()
 		var response *http.Response
 		conn, response, err = websocket.Dial(ctx, c.URL+protocol.Prefix+path+"?"+query.Encode(), //nolint:bodyclose // Dial does
 			&websocket.DialOptions{HTTPClient: httpClient(), HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}})
 		if err == nil {
-			conn.SetReadLimit(64 << 20)
+			conn.SetReadLimit(maxFrame)
 			return nil
 		} else if response != nil && response.Body != nil {
 			return problemOf(response)
@@ -61,7 +67,7 @@ func (c *Client) Dial(ctx context.Context, path string, query url.Values) (conn 
 	return conn, err
 }
 
-// Chat opens a chat. The query may hold session_id, new_session=1, console and follow.
+// Chat opens a chat. The query may hold session_id, new_session=1, console, follow and once.
 func (c *Client) Chat(ctx context.Context, query url.Values) (*Chat, error) {
 	ch := &Chat{client: c, query: url.Values{}, typed: map[string]*chat.Typewriter{}}
 	maps.Copy(ch.query, query)
@@ -81,12 +87,14 @@ func (ch *Chat) connect(ctx context.Context) error {
 	}
 	var hello protocol.Frame
 	if err := wsjson.Read(ctx, conn, &hello); err != nil {
+		_ = conn.CloseNow()
 		return ch.client.unreachable(err)
 	}
 	ch.query.Set("session_id", hello.SessionID)
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if ch.conn = conn; ch.SessionID == "" {
+	ch.conn = conn
+	if ch.SessionID == "" {
 		ch.SessionID = hello.SessionID
 	}
 	for _, request := range ch.unanswered {
@@ -97,7 +105,7 @@ func (ch *Chat) connect(ctx context.Context) error {
 
 // write leaves a failure to Next, which sees it too and mends it.
 func (ch *Chat) write(request protocol.Request) {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), socketPatience)
 	defer cancel()
 	_ = wsjson.Write(ctx, ch.conn, request)
 }
@@ -105,7 +113,7 @@ func (ch *Chat) write(request protocol.Request) {
 // Send sends a message, and returns the id that its frames will carry.
 func (ch *Chat) Send(content string) (id string, err error) {
 	if len(content) > chat.MaxText {
-		return "", fmt.Errorf("the message is larger than %d KiB; send it as a file", chat.MaxText>>10)
+		return "", chat.ErrTooLarge
 	}
 	request := protocol.Request{Action: "message", Content: content, ID: rand.Text()}
 	ch.mu.Lock()
@@ -120,13 +128,6 @@ func (ch *Chat) Stop() {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	ch.write(protocol.Request{Action: "stop"})
-}
-
-// Unanswered counts the messages that have not ended.
-func (ch *Chat) Unanswered() int {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	return len(ch.unanswered)
 }
 
 // Next returns the next frame. One goroutine calls it, and keeps doing so: the gateway counts a reply as delivered once it is read.
@@ -152,6 +153,25 @@ func (ch *Chat) Next(ctx context.Context) (protocol.Frame, error) {
 			}
 		}
 	}
+}
+
+// Frames calls Next from a goroutine until ctx ends. Its error comes last, on failed.
+func (ch *Chat) Frames(ctx context.Context) (_ <-chan protocol.Frame, failed <-chan error) {
+	frames, failure := make(chan protocol.Frame), make(chan error, 1)
+	go func() {
+		for {
+			frame, err := ch.Next(ctx)
+			if err != nil {
+				failure <- err
+				return
+			}
+			select {
+			case frames <- frame:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return frames, failure
 }
 
 // note keeps track of answers, and reports whether anything of the frame is new.
@@ -181,18 +201,15 @@ func (ch *Chat) reconnect(ctx context.Context) error {
 	for _, typewriter := range ch.typed {
 		typewriter.Type(chat.Event{Kind: chat.Rewound})
 	}
-	for wait, deadline := 50*time.Millisecond, time.Now().Add(reconnectFor); ; wait = min(2*wait, 2*time.Second) {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(wait):
-		}
+	deadline := time.Now().Add(reconnectFor)
+	for failures := 1; clock.Sleep(ctx, clock.Backoff(failures, 2*time.Second)); failures++ {
 		err := ch.connect(ctx)
-		problem, refused := errors.AsType[*protocol.Problem](err)
-		if err == nil || refused && problem.Status < http.StatusInternalServerError || time.Now().After(deadline) {
+		refused := Status(err) != 0 && Status(err) < http.StatusInternalServerError
+		if err == nil || refused || time.Now().After(deadline) {
 			return err
 		}
 	}
+	return context.Cause(ctx)
 }
 
 // Close ends the chat. Only with every answer read does it close in good order, so that the gateway keeps the others.

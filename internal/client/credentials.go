@@ -55,6 +55,25 @@ func CredentialsPath(home string) string { return filepath.Join(home, "credentia
 // Save writes the credentials into a home, readable by this account alone.
 func (c Credentials) Save(home string) error { return writeJSON(CredentialsPath(home), c) }
 
+// SignIn replaces a home's credentials.
+func SignIn(home string, c Credentials) error {
+	return locked(home, func() error { return c.Save(home) })
+}
+
+// SignOut deletes a home's credentials and its list of sessions.
+func SignOut(home string) error {
+	return errors.Join(remove(home, CredentialsPath(home)), ForgetSessions(home))
+}
+
+func remove(home, path string) error {
+	return locked(home, func() error {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	})
+}
+
 func writeJSON(path string, value any) error {
 	content, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {

@@ -42,7 +42,8 @@ func RememberSession(home, id string) error {
 			session = list.Sessions[i]
 			list.Sessions = slices.Delete(list.Sessions, i, i+1)
 		}
-		return writeJSON(sessionsPath(home), Sessions{&id, slices.Insert(list.Sessions[:min(len(list.Sessions), maxSessions-1)], 0, session)})
+		all := slices.Insert(list.Sessions, 0, session)
+		return writeJSON(sessionsPath(home), Sessions{Last: &id, Sessions: all[:min(len(all), maxSessions)]})
 	})
 }
 

@@ -3,10 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
 	"net/http"
-	"os"
 	"time"
 
 	"claw/internal/protocol"
@@ -64,8 +61,9 @@ func (c *Client) renew(ctx context.Context) error {
 		_ = readJSON(CredentialsPath(c.Home), &saved) // as good as none
 		same := saved.APIURL == c.credentials.APIURL && saved.UserID == c.credentials.UserID
 		switch {
-		case same && saved.AccessToken != c.credentials.AccessToken:
-			if c.credentials = saved; saved.lasts(renewAhead) {
+		case same && saved.AccessToken != c.credentials.AccessToken: // another process has renewed them
+			c.credentials = saved
+			if saved.lasts(renewAhead) {
 				return nil
 			}
 		case !same && saved.AccessToken != "" && saved.Provider != LocalProvider: // another login has the file now
@@ -108,38 +106,4 @@ func (c *Client) Revoke(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-// Saved returns a client for the credentials in a home's file, whatever the environment says.
-func Saved(home string) *Client {
-	c := &Client{Home: home, missing: ErrNotAuthenticated}
-	_ = readJSON(CredentialsPath(home), &c.credentials) // as good as none
-	c.URL = cmp.Or(c.credentials.APIURL, defaultURL)
-	return c
-}
-
-// FromEnvironment reports whether the tokens are those of CLAW_ACCESS_TOKEN and CLAW_REFRESH_TOKEN.
-func (c *Client) FromEnvironment() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return !c.stored && c.credentials.Provider == EnvProvider
-}
-
-// SignIn replaces a home's credentials.
-func SignIn(home string, c Credentials) error {
-	return locked(home, func() error { return c.Save(home) })
-}
-
-// SignOut deletes a home's credentials and its list of sessions.
-func SignOut(home string) error {
-	return errors.Join(remove(home, CredentialsPath(home)), ForgetSessions(home))
-}
-
-func remove(home, path string) error {
-	return locked(home, func() error {
-		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
-	})
 }

@@ -2,7 +2,6 @@
 package console
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +23,8 @@ type Console struct {
 	// Otherwise each line waits for the reply to the one before.
 	Interactive bool
 
+	waiting map[string]bool // the ids of its messages that have not ended
+	asking  bool            // a question waits for the next line
 	typed   chat.Typewriter
 	writing string // the id of the message whose answer was printed last
 	midLine bool
@@ -39,49 +40,24 @@ func (c *Console) Run(ctx context.Context, gateway *client.Client) error {
 	}
 	defer conversation.Close()
 
-	lines, frames, failed := make(chan string), make(chan protocol.Frame), make(chan error, 1)
-	go readLines(ctx, c.In, lines)
-	go func() {
-		for {
-			frame, err := conversation.Next(ctx)
-			if err != nil {
-				failed <- err
-				return
-			}
-			select {
-			case frames <- frame:
-			case <-ctx.Done():
-			}
-		}
-	}()
-
+	lines := text.Lines(ctx, c.In, chat.MaxText)
+	frames, failed := conversation.Frames(ctx)
+	c.waiting = map[string]bool{}
 	c.prompt()
-	asking := false
-	for waiting := map[string]bool{}; lines != nil || len(waiting) > 0; {
+	for lines != nil || len(c.waiting) > 0 {
 		input := lines
-		if !c.Interactive && len(waiting) > 0 && !asking {
+		if !c.Interactive && len(c.waiting) > 0 && !c.asking {
 			input = nil
 		}
 		select {
-		case line, ok := <-input:
-			if asking = false; !ok {
+		case line, more := <-input:
+			if !more {
 				lines = nil
-			} else if strings.TrimSpace(line) == "" {
-				c.prompt()
-			} else if id, err := conversation.Send(line); err != nil {
-				fmt.Fprintln(c.Errors, err)
-			} else {
-				waiting[id] = true
+			} else if err := c.send(conversation, line); err != nil {
+				return err
 			}
 		case frame := <-frames:
-			c.show(frame)
-			asking = asking || len(frame.Buttons) > 0
-			if frame.Ends() {
-				delete(waiting, frame.ID)
-			}
-			if len(waiting) == 0 && (frame.Ends() || frame.Type == protocol.Log) {
-				c.prompt()
-			}
+			c.receive(frame)
 		case err := <-failed:
 			if errors.Is(err, client.ErrEnded) || ctx.Err() != nil {
 				return nil
@@ -92,22 +68,34 @@ func (c *Console) Run(ctx context.Context, gateway *client.Client) error {
 	return nil
 }
 
-// readLines cuts a line off just past the size limit, so that it is refused without being held whole.
-func readLines(ctx context.Context, in io.Reader, lines chan<- string) {
-	defer close(lines)
-	reader := bufio.NewReaderSize(in, chat.MaxText+16)
-	for err := error(nil); err == nil; {
-		var line []byte
-		line, err = reader.ReadSlice('\n')
-		message := strings.TrimRight(text.Decode(line), "\r\n")
-		for errors.Is(err, bufio.ErrBufferFull) {
-			_, err = reader.ReadSlice('\n')
-		}
-		select {
-		case lines <- message:
-		case <-ctx.Done():
-			return
-		}
+// send fails only if the input does.
+func (c *Console) send(conversation *client.Chat, line text.Input) error {
+	c.asking = false
+	switch {
+	case errors.Is(line.Err, text.ErrLongLine):
+		fmt.Fprintln(c.Errors, chat.ErrTooLarge)
+	case line.Err != nil:
+		return line.Err
+	case strings.TrimSpace(line.Text) == "":
+		c.prompt()
+	default:
+		id, err := conversation.Send(line.Text)
+		c.waiting[id] = true
+		return err
+	}
+	return nil
+}
+
+func (c *Console) receive(frame protocol.Frame) {
+	c.show(frame)
+	if len(frame.Buttons) > 0 {
+		c.asking = true
+	}
+	if frame.Ends() {
+		delete(c.waiting, frame.ID)
+	}
+	if len(c.waiting) == 0 && (frame.Ends() || frame.Type == protocol.Log) {
+		c.prompt()
 	}
 }
 
@@ -149,9 +137,7 @@ func (c *Console) show(frame protocol.Frame) {
 			c.line("[" + frame.Tool + " " + text.Line(frame.Detail, 70) + "]")
 		}
 	case protocol.Log:
-		if c.line(frame.Message); frame.File != nil {
-			c.line("[File: " + frame.File.Path + ", in the workspace]")
-		}
+		c.line(chat.Reply{Text: frame.Message, File: frame.File}.InWords())
 	case protocol.Complete, protocol.Error:
 		c.line(frame.Message)
 		c.typed = chat.Typewriter{}

@@ -2,9 +2,9 @@ package text
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
-	"iter"
 	"strings"
 	"unicode/utf8"
 
@@ -15,21 +15,35 @@ import (
 // ErrLongLine stands for a line that Lines has skipped.
 var ErrLongLine = errors.New("the line is too long")
 
-// Lines yields the lines of input as UTF-8, without their ends. One of more than limit bytes is never held whole:
-// ErrLongLine comes in its place, and the rest follows. Any other error is the last thing yielded.
-func Lines(input io.Reader, limit int) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
+// An Input is a line without its end or, in its place, an error.
+type Input struct {
+	Text string
+	Err  error
+}
+
+// Lines reads input in a goroutine until it or ctx ends, and then closes the channel. A line of more than limit bytes is
+// never held whole: ErrLongLine comes in its place, and the rest follows. Any other error comes last.
+func Lines(ctx context.Context, input io.Reader, limit int) <-chan Input {
+	lines := make(chan Input)
+	go func() {
+		defer close(lines)
 		reader := bufio.NewReaderSize(decoding(input), limit+len("\r\n"))
 		for {
 			line, err := readLine(reader, limit)
-			if err == io.EOF || !yield(line, err) {
+			if err == io.EOF {
+				return
+			}
+			select {
+			case lines <- Input{line, err}:
+			case <-ctx.Done():
 				return
 			}
 			if err != nil && !errors.Is(err, ErrLongLine) {
 				return
 			}
 		}
-	}
+	}()
+	return lines
 }
 
 // decoding obeys a byte order mark. To look for one, the decoder waits for three bytes, which a typed "y" does not bring.

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"context"
 	"errors"
 	"io"
 	"slices"
@@ -13,11 +14,11 @@ import (
 )
 
 func allLines(input io.Reader, limit int) (lines []string) {
-	for line, err := range Lines(input, limit) {
-		if err != nil {
-			line = err.Error()
+	for line := range Lines(context.Background(), input, limit) {
+		if line.Err != nil {
+			line.Text = line.Err.Error()
 		}
-		lines = append(lines, line)
+		lines = append(lines, line.Text)
 	}
 	return lines
 }
@@ -56,10 +57,7 @@ func TestAShortFirstLineDoesNotWaitForMore(t *testing.T) {
 	input, keyboard := io.Pipe()
 	defer input.Close()
 	go io.WriteString(keyboard, "y\n") //nolint:errcheck // it is read below
-	for line, err := range Lines(input, 100) {
-		if line != "y" || err != nil {
-			t.Fatalf("got %q, %v", line, err)
-		}
-		break
+	if line := <-Lines(t.Context(), input, 100); line != (Input{Text: "y"}) {
+		t.Fatalf("got %+v", line)
 	}
 }

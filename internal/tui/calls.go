@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -20,13 +21,13 @@ func (m *model) progress(a *answer, frame protocol.Frame) {
 	case string(chat.ToolBegan):
 		m.settleAll(a)
 		a.calls = append(a.calls, protocol.Call{ID: frame.CallID, Tool: frame.Tool, Args: frame.Detail})
-	case string(chat.ToolEnded), "tool_failed":
+	case string(chat.ToolEnded), protocol.ToolFailed:
 		call := protocol.Call{Tool: frame.Tool}
 		if i := slices.IndexFunc(a.calls, func(c protocol.Call) bool { return c.ID == frame.CallID }); i >= 0 {
 			call = a.calls[i]
 			a.calls = slices.Delete(a.calls, i, i+1)
 		}
-		call.Ended, call.Failed, call.Result = true, frame.Stage == "tool_failed", frame.Detail
+		call.Ended, call.Failed, call.Result = true, frame.Stage == protocol.ToolFailed, frame.Detail
 		m.printCall(call)
 		m.stale = true
 	}
@@ -52,19 +53,18 @@ func (m *model) callLine(mark string, call protocol.Call) string {
 
 // values lists what the fields of a JSON object hold, as far as it goes: long arguments come cut off.
 func values(object string) string {
-	var found []string
 	fields := json.NewDecoder(strings.NewReader(object))
 	fields.UseNumber()
-	for _, err := fields.Token(); err == nil && fields.More(); {
+	if _, err := fields.Token(); err != nil { // the opening brace
+		return ""
+	}
+	var found []string
+	for fields.More() {
 		var value any
-		if _, err = fields.Token(); err == nil {
-			err = fields.Decode(&value)
+		if _, err := fields.Token(); err != nil || fields.Decode(&value) != nil { // the name, then its value
+			return cmp.Or(strings.Join(found, " · "), object)
 		}
-		if err == nil {
-			found = append(found, fmt.Sprint(value))
-		} else if len(found) == 0 {
-			return object
-		}
+		found = append(found, fmt.Sprint(value))
 	}
 	return strings.Join(found, " · ")
 }

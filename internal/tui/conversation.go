@@ -31,7 +31,9 @@ type answer struct {
 // recall prints the title and the end of the conversation so far.
 func (m *model) recall() {
 	s := &m.screen
-	s.print(append(s.marked(s.paint(accent, "◆"), bold, m.title), s.marked(" ", faint, "/ lists the commands · Alt+Enter adds a line · exit leaves")...)...)
+	title := s.marked(s.paint(accent, "◆"), bold, m.title)
+	hints := s.marked(" ", faint, "/ lists the commands · Alt+Enter adds a line · exit leaves")
+	s.print(append(title, hints...)...)
 	if m.past.Before != 0 {
 		s.print(s.marked(" ", faint, "Earlier messages are on the web page: claw web")...)
 	}
@@ -115,7 +117,8 @@ func (m *model) end(a *answer, frame protocol.Frame) {
 	for _, call := range a.calls {
 		m.printCall(call)
 	}
-	m.answers, m.stale = slices.DeleteFunc(m.answers, func(other *answer) bool { return other == a }), true
+	m.answers = slices.DeleteFunc(m.answers, func(other *answer) bool { return other == a })
+	m.stale = true
 	if stopped {
 		s.printOnce(s.marked(s.paint(faint, "■"), faint, "Stopped.")...)
 	} else if frame.Type == protocol.Error {
@@ -145,7 +148,8 @@ func (m *model) recalled(frame protocol.Frame) bool {
 		return false
 	}
 	for i, message := range slices.Backward(m.past.Messages) {
-		if message.Role == "assistant" && message.Text != "" && (frame.Content == message.Text || strings.HasSuffix(frame.Content, "\n"+message.Text)) {
+		endsAnswer := frame.Content == message.Text || strings.HasSuffix(frame.Content, "\n"+message.Text)
+		if message.Role == "assistant" && message.Text != "" && endsAnswer {
 			m.past.Messages = slices.Delete(m.past.Messages, i, i+1)
 			return true
 		}
@@ -155,13 +159,16 @@ func (m *model) recalled(frame protocol.Frame) bool {
 
 // write sets the text of an answer, and prints the blocks of it that are finished.
 func (m *model) write(a *answer, whole string) {
-	if a.reached = len(whole); strings.HasPrefix(a.text, whole) {
+	a.reached = len(whole)
+	if strings.HasPrefix(a.text, whole) {
 		return
-	} else if !strings.HasPrefix(whole, a.text[:a.shown]) {
+	}
+	if !strings.HasPrefix(whole, a.text[:a.shown]) {
 		m.screen.print(m.screen.marked(m.screen.paint(faint, "↻"), faint, "The answer broke off, and starts again.")...)
 		a.shown = 0
 	}
-	if a.text, a.live = whole, nil; !a.plain {
+	a.text, a.live = whole, nil
+	if !a.plain {
 		m.settle(a, a.shown+markup.Settled(a.text[a.shown:]))
 	}
 }
@@ -179,7 +186,8 @@ func (m *model) settleAll(a *answer) {
 }
 
 func (m *model) render(content string, plain bool) []string {
-	if content = strings.Trim(content, "\n"); plain {
+	content = strings.Trim(content, "\n")
+	if plain {
 		return m.screen.markup(0).Text(content)
 	}
 	return m.screen.markup(0).Markdown(content)
@@ -219,7 +227,8 @@ func (m *model) setQuestions(questions []protocol.Question) {
 		m.ask(q)
 	}
 	before := m.buttons()
-	if m.questions = questions; !slices.Equal(before, m.buttons()) {
+	m.questions = questions
+	if !slices.Equal(before, m.buttons()) {
 		m.picked = 0 // a choice is never carried over to another question
 	}
 }

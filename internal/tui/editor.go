@@ -44,7 +44,8 @@ func (e *editor) browse(step int) {
 	if e.back == 0 {
 		e.draft = e.text
 	}
-	if e.back = back; back == 0 {
+	e.back = back
+	if back == 0 {
 		e.set(e.draft)
 	} else {
 		e.set(e.history[len(e.history)-back])
@@ -67,9 +68,9 @@ func (e *editor) edit(key string, width int) {
 	case "end", "ctrl+e":
 		e.cursor = e.lineEnd()
 	case "up", "ctrl+p":
-		e.climb(1, width)
+		e.moveUp(1, width)
 	case "down", "ctrl+n":
-		e.climb(-1, width)
+		e.moveUp(-1, width)
 	case "backspace", "shift+backspace", "ctrl+h":
 		e.replace(e.previous(), "")
 	case "delete", "ctrl+d":
@@ -131,7 +132,8 @@ type row struct{ start, end int }
 
 // layOut folds the text at spaces, and finds the cursor.
 func (e *editor) layOut(width int) (rows []row, x, y int) {
-	start, used, word, usedAtWord := 0, 0, 0, 0
+	var start, used int      // where the present row starts, and its cells so far
+	var word, usedAtWord int // where the present word starts, and the row's cells before it
 	for at := 0; at < len(e.text); {
 		size, cells := grapheme(e.text[at:])
 		switch {
@@ -152,7 +154,8 @@ func (e *editor) layOut(width int) (rows []row, x, y int) {
 		at += size
 	}
 	rows = append(rows, row{start, len(e.text)})
-	for y = len(rows) - 1; rows[y].start > e.cursor; {
+	y = len(rows) - 1
+	for rows[y].start > e.cursor {
 		y--
 	}
 	return rows, ansi.StringWidthWc(e.show(row{rows[y].start, e.cursor})), y
@@ -160,17 +163,19 @@ func (e *editor) layOut(width int) (rows []row, x, y int) {
 
 func (e *editor) show(r row) string { return strings.ReplaceAll(e.text[r.start:r.end], "\t", tab) }
 
-// climb moves the cursor a row up, or down for -1. Past the first or the last row lies the history.
-func (e *editor) climb(step, width int) {
+// moveUp moves the cursor a row up, or down for -1. Past the first or the last row lies the history.
+func (e *editor) moveUp(step, width int) {
 	rows, x, y := e.layOut(width)
-	if y -= step; y < 0 || y == len(rows) {
+	y -= step
+	if y < 0 || y == len(rows) {
 		e.browse(step)
 		return
 	}
 	folded := y+1 < len(rows) && rows[y+1].start == rows[y].end // its end is the start of the next row
 	for e.cursor = rows[y].start; e.cursor < rows[y].end; {
 		size, cells := grapheme(e.text[e.cursor:])
-		if x -= cells; x < 0 || folded && e.cursor+size == rows[y].end {
+		x -= cells
+		if x < 0 || (folded && e.cursor+size == rows[y].end) {
 			break
 		}
 		e.cursor += size

@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -31,7 +30,7 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 		m.editor.clear()
 	case (name == "esc" || name == "ctrl+c") && busy && !m.offline:
 		m.chat.Stop()
-	case name == "ctrl+c" || name == "ctrl+d" && empty:
+	case name == "ctrl+c", name == "ctrl+d" && empty:
 		m.leave()
 	case name == "ctrl+z":
 		return tea.Suspend
@@ -46,7 +45,7 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 func (m *model) insert(typed string) {
 	typed = text.Printable(strings.ReplaceAll(strings.ReplaceAll(typed, "\r\n", "\n"), "\r", "\n"))
 	if len(m.editor.text)+len(typed) > chat.MaxText {
-		m.complain(fmt.Sprintf("That would make the message larger than %d KiB. Send it as a file: claw upload", chat.MaxText>>10))
+		m.complain(chat.ErrTooLarge.Error())
 		return
 	}
 	m.editor.replace(m.editor.cursor, typed)
@@ -88,7 +87,10 @@ func (m *model) choose(key string) bool {
 	case key == "tab" || key == "right":
 		m.picked = m.picked%len(buttons) + 1
 	case key == "shift+tab" || key == "left":
-		m.picked = (max(m.picked, 1)+len(buttons)-2)%len(buttons) + 1
+		m.picked--
+		if m.picked < 1 {
+			m.picked = len(buttons)
+		}
 	case key == "enter" && m.picked > 0:
 		m.send(buttons[m.picked-1].Command)
 		m.questions, m.picked = m.questions[1:], 0
@@ -107,7 +109,10 @@ func (m *model) menu() []protocol.Command {
 	name, _, whole := strings.Cut(typed, " ")
 	name = strings.ToLower(name)
 	menu := slices.DeleteFunc(slices.Clone(m.commands), func(c protocol.Command) bool {
-		return !strings.HasPrefix(c.Name, name) || whole && c.Name != name
+		if whole {
+			return c.Name != name
+		}
+		return !strings.HasPrefix(c.Name, name)
 	})
 	slices.SortFunc(menu, func(a, b protocol.Command) int { return strings.Compare(a.Name, b.Name) })
 	return menu
@@ -124,7 +129,7 @@ func (m *model) complete(key string) bool {
 		m.picked = (m.picked + 1) % len(menu)
 	case key == "up" || key == "shift+tab":
 		m.picked = (m.picked + len(menu) - 1) % len(menu)
-	case key == "tab" || key == "enter" && !strings.EqualFold(command, m.editor.text):
+	case key == "tab", key == "enter" && !strings.EqualFold(command, m.editor.text):
 		m.editor.set(command + " ")
 		m.picked = 0
 	default:

@@ -9,6 +9,8 @@ import (
 	"claw/internal/protocol"
 )
 
+const spinnerStep = 100 * time.Millisecond
+
 // A sender is the part of client.Chat that the keys use.
 type sender interface {
 	Send(content string) (id string, err error)
@@ -20,7 +22,7 @@ type (
 	dropped struct{} // the connection is lost, until a Connected frame
 	ended   struct{ err error }
 	ticked  struct{}
-	looked  struct {
+	fetched struct {
 		ok     bool
 		status protocol.SessionStatus
 		latest protocol.Transcript
@@ -28,11 +30,11 @@ type (
 )
 
 type model struct {
-	chat         sender
-	listen, look tea.Cmd
-	title        string
-	commands     []protocol.Command
-	past         protocol.Transcript
+	chat          sender
+	listen, fetch tea.Cmd
+	title         string
+	commands      []protocol.Command
+	past          protocol.Transcript
 
 	screen screen
 	editor editor
@@ -44,12 +46,12 @@ type model struct {
 	questions []protocol.Question
 	status    protocol.SessionStatus
 
-	stale, looking bool // whether to look, and whether a look is under way
-	ticking        bool
-	ticks          int
-	offline        bool
-	leaving        bool
-	err            error
+	stale, fetching bool // whether to fetch, and whether that is under way
+	ticking         bool
+	ticks           int
+	offline         bool
+	leaving         bool
+	err             error
 }
 
 func newModel(chat sender, title string, commands []protocol.Command, past protocol.Transcript, colour bool) *model {
@@ -73,9 +75,10 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		m.receive(msg)
 	case dropped:
 		m.offline = true
-	case looked:
+	case fetched:
 		m.echoPending(msg.latest.Pending)
-		if m.looking = false; msg.ok && !m.stale {
+		m.fetching = false
+		if msg.ok && !m.stale {
 			m.status = msg.status
 			m.setQuestions(msg.latest.Questions)
 		}
@@ -112,13 +115,13 @@ func (m *model) next() tea.Cmd {
 		return tea.Quit
 	}
 	cmds := []tea.Cmd{m.screen.flush()}
-	if m.stale && !m.looking {
-		m.stale, m.looking = false, true
-		cmds = append(cmds, m.look)
+	if m.stale && !m.fetching {
+		m.stale, m.fetching = false, true
+		cmds = append(cmds, m.fetch)
 	}
 	if len(m.answers) > 0 && !m.ticking {
 		m.ticking = true
-		cmds = append(cmds, tea.Tick(100*time.Millisecond, func(time.Time) tea.Msg { return ticked{} }))
+		cmds = append(cmds, tea.Tick(spinnerStep, func(time.Time) tea.Msg { return ticked{} }))
 	}
 	return tea.Batch(cmds...)
 }

@@ -52,7 +52,8 @@ type screen struct {
 }
 
 func (s *screen) paint(with ink, text string) string {
-	if text == "" || !s.colour && len(with) > 1 {
+	isColour := len(with) > 1
+	if text == "" || (isColour && !s.colour) {
 		return text
 	}
 	return "\x1b[" + string(with) + "m" + text + "\x1b[m"
@@ -78,7 +79,8 @@ func (s *screen) marked(mark string, with ink, text string) []string {
 // print queues a block, after a blank line.
 func (s *screen) print(block ...string) {
 	if len(block) > 0 {
-		s.queue, s.compact, s.last = append(append(s.queue, ""), block...), false, block
+		s.queue = append(append(s.queue, ""), block...)
+		s.compact, s.last = false, block
 	}
 }
 
@@ -94,7 +96,8 @@ func (s *screen) printCompact(block ...string) {
 	if !s.compact {
 		s.queue = append(s.queue, "")
 	}
-	s.queue, s.compact, s.last = append(s.queue, block...), true, block
+	s.queue = append(s.queue, block...)
+	s.compact, s.last = true, block
 }
 
 // Bubble Tea garbles a print unless it fits on the screen together with the foot, so the two share the height.
@@ -109,11 +112,10 @@ func (s *screen) flush() tea.Cmd {
 	if s.rows(s.queue[0]) > s.printRows() {
 		s.queue = append(s.fold(s.queue[0]), s.queue[1:]...)
 	}
-	n := 1
-	for rows := s.rows(s.queue[0]); n < len(s.queue); n++ {
-		if rows += s.rows(s.queue[n]); rows > s.printRows() {
-			break
-		}
+	n, rows := 1, s.rows(s.queue[0])
+	for n < len(s.queue) && rows+s.rows(s.queue[n]) <= s.printRows() {
+		rows += s.rows(s.queue[n])
+		n++
 	}
 	lines := ansi.ResetStyle + strings.Join(s.queue[:n], "\n") // never empty, which would print nothing
 	s.queue, s.printing = s.queue[n:], true
@@ -138,7 +140,8 @@ func (s *screen) resize(width, height int) tea.Cmd {
 		gained += s.rows(line) - 1
 	}
 	atTop := s.printing || time.Since(s.printedAt) < 80*time.Millisecond // where a print leaves the cursor for a frame or so
-	if s.aboveCursor = nil; gained > 1 && s.refolds && !atTop {
+	s.aboveCursor = nil
+	if gained > 1 && s.refolds && !atTop {
 		s.move(ansi.CursorUp(gained - 1))
 	}
 	s.resizes++
@@ -147,7 +150,8 @@ func (s *screen) resize(width, height int) tea.Cmd {
 
 // resized keeps the foot off the first row: tmux copies a screen that is erased from there into the scrollback.
 func (s *screen) resized() {
-	if s.resizes--; s.resizes == 0 {
+	s.resizes--
+	if s.resizes == 0 {
 		s.move(ansi.CUU1 + "\n")
 	}
 }

@@ -20,11 +20,8 @@ import (
 	"claw/internal/protocol"
 )
 
-const (
-	session = "console"
-	// recalled is how many of the conversation's last messages are shown at the start.
-	recalled = "30"
-)
+// pastMessages is how many of the conversation's last messages are shown at the start.
+const pastMessages = "30"
 
 // Run chats on the process's terminal until the user leaves or ctx ends. The title heads the chat.
 func Run(ctx context.Context, gateway *client.Client, title string) error {
@@ -34,19 +31,19 @@ func Run(ctx context.Context, gateway *client.Client, title string) error {
 	var past protocol.Transcript
 	var loading errgroup.Group
 	loading.Go(func() error { return gateway.Do(ctx, http.MethodGet, "/commands", nil, &menu) })
-	loading.Go(func() error { return get(ctx, gateway, "/messages?limit="+recalled, &past) })
+	loading.Go(func() error { return get(ctx, gateway, "/messages?limit="+pastMessages, &past) })
 	if err := loading.Wait(); err != nil {
 		return err
 	}
 	// An answer that ends after the transcript was read waits in the gateway for this connection.
-	conversation, err := gateway.Chat(ctx, url.Values{"session_id": {session}, "follow": {"1"}})
+	conversation, err := gateway.Chat(ctx, url.Values{"session_id": {protocol.ConsoleSession}, "follow": {"1"}})
 	if err != nil {
 		return err
 	}
 	defer conversation.Close()
 
 	m := newModel(conversation, title, menu.Commands, past, os.Getenv("NO_COLOR") == "")
-	m.look = func() tea.Msg { return look(ctx, gateway) }
+	m.fetch = func() tea.Msg { return fetchState(ctx, gateway) }
 	m.screen.terminal = os.Stdout
 	m.screen.refolds = os.Getenv("XTERM_VERSION") == "" && os.Getenv("TERM") != "linux" // these two cut lines off
 	program := tea.NewProgram(m, tea.WithoutSignalHandler())
@@ -67,14 +64,14 @@ func Run(ctx context.Context, gateway *client.Client, title string) error {
 }
 
 func get(ctx context.Context, gateway *client.Client, route string, into any) error {
-	return gateway.Do(ctx, http.MethodGet, "/sessions/"+session+route, nil, into)
+	return gateway.Do(ctx, http.MethodGet, "/sessions/"+protocol.ConsoleSession+route, nil, into)
 }
 
-// look reads what the frames do not tell.
-func look(ctx context.Context, gateway *client.Client) looked {
+// fetchState reads what the frames do not tell.
+func fetchState(ctx context.Context, gateway *client.Client) fetched {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	var seen looked
-	seen.ok = get(ctx, gateway, "/status", &seen.status) == nil && get(ctx, gateway, "/messages?limit=1", &seen.latest) == nil
-	return seen
+	var state fetched
+	state.ok = get(ctx, gateway, "/status", &state.status) == nil && get(ctx, gateway, "/messages?limit=1", &state.latest) == nil
+	return state
 }

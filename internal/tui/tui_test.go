@@ -51,9 +51,9 @@ func rewound() tea.Msg {
 	return protocol.Frame{Type: protocol.Warning, ID: "1", Code: protocol.CodeRewound}
 }
 
-func asking(id string) looked {
+func asking(id string) fetched {
 	buttons := []chat.Button{{Label: "Approve", Command: "/approve " + id}, {Label: "Deny", Command: "/deny " + id}}
-	return looked{ok: true, latest: protocol.Transcript{Questions: []protocol.Question{{Text: "May I?", Buttons: buttons}}}}
+	return fetched{ok: true, latest: protocol.Transcript{Questions: []protocol.Question{{Text: "May I?", Buttons: buttons}}}}
 }
 
 func TestAnAnswerReadsTheSameHoweverItArrives(t *testing.T) {
@@ -112,7 +112,7 @@ func TestNoFieldOfAFrameReachesTheTerminalAsAnEscapeSequence(t *testing.T) {
 
 func TestAMessageFromElsewhereComesBackFromTheHistoryWithoutEscapeSequences(t *testing.T) {
 	m, _ := open(80, 20)
-	m.update(looked{latest: protocol.Transcript{Pending: []protocol.Pending{{ID: "x", Message: protocol.Message{Text: "a\x1b]8;;http://x\a\x1b[2J\rb"}}}}}, key(tea.KeyUp))
+	m.update(fetched{latest: protocol.Transcript{Pending: []protocol.Pending{{ID: "x", Message: protocol.Message{Text: "a\x1b]8;;http://x\a\x1b[2J\rb"}}}}}, key(tea.KeyUp))
 	if want := "a]8;;http://x[2Jb"; m.editor.text != want {
 		t.Errorf("holds %q, want %q", m.editor.text, want)
 	}
@@ -121,7 +121,7 @@ func TestAMessageFromElsewhereComesBackFromTheHistoryWithoutEscapeSequences(t *t
 func TestAMessageFromElsewhereLeavesTheDraftWithinReach(t *testing.T) {
 	m, _ := open(80, 20)
 	m.update(paste("old"), key(tea.KeyEnter), paste("draft"), key(tea.KeyUp))
-	m.update(looked{latest: protocol.Transcript{Pending: []protocol.Pending{{ID: "x", Message: protocol.Message{Text: "other"}}}}}, key(tea.KeyDown))
+	m.update(fetched{latest: protocol.Transcript{Pending: []protocol.Pending{{ID: "x", Message: protocol.Message{Text: "other"}}}}}, key(tea.KeyDown))
 	if m.editor.text != "draft" {
 		t.Errorf("holds %q", m.editor.text)
 	}

@@ -62,7 +62,7 @@ func (m *model) activity(rows int) (lines []string) {
 		if len(a.live) > 0 {
 			lines = append(lines, "")
 		}
-		for _, line := range a.live[max(len(a.live)-max(rows, 0), 0):] {
+		for _, line := range lastRows(a.live, rows) {
 			lines = append(lines, s.fold(line)...)
 		}
 		for _, call := range a.calls {
@@ -84,6 +84,10 @@ func (m *model) activity(rows int) (lines []string) {
 		lines = append(lines, "", spinner+s.paint(faint, " Working · Esc stops"))
 	}
 	lines = append(lines, "")
+	return lastRows(lines, rows)
+}
+
+func lastRows(lines []string, rows int) []string {
 	return lines[len(lines)-min(max(rows, 0), len(lines)):]
 }
 
@@ -112,11 +116,13 @@ func (m *model) editorLines(limit int) (lines []string, x, y int) {
 	s := &m.screen
 	rows, x, y := m.editor.layOut(m.editorWidth())
 	first := max(min(y-limit/2, len(rows)-limit), 0)
-	for i := first; i < min(first+limit, len(rows)); i++ {
+	end := min(first+limit, len(rows))
+	for i := first; i < end; i++ {
+		moreBelow := i == end-1 && end < len(rows)
 		prompt := "  "
 		if i == 0 {
 			prompt = s.paint(accent, "❯ ")
-		} else if i == first || i == first+limit-1 && i < len(rows)-1 {
+		} else if i == first || moreBelow {
 			prompt = s.paint(faint, "⋮ ")
 		}
 		lines = append(lines, prompt+m.editor.show(rows[i]))

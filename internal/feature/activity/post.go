@@ -56,8 +56,11 @@ func (f *Feed) digest(ctx context.Context, wanted filter) (string, error) {
 	found, err := f.list(ctx, wanted)
 	var lines []string
 	for _, a := range found {
-		lines = append(lines, fmt.Sprintf("%s %s %s %s: %q %q %s", a.ID, a.CreatedAt.Format(time.RFC3339), a.Actor.DisplayName, a.Verb.English,
-			a.Target.Label, text.Head(a.Target.Detail, 400), a.Target.URL))
+		line := fmt.Sprintf("%s %s %s %s: %q", a.ID, a.CreatedAt.Format(time.RFC3339), a.Actor.DisplayName, a.Verb.English, a.Target.Label)
+		if a.Target.Detail != "" && a.Target.Detail != a.Target.Label {
+			line += fmt.Sprintf(" %q", text.Head(a.Target.Detail, 400))
+		}
+		lines = append(lines, strings.TrimSpace(line+" "+a.Target.URL))
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "Nothing found."), err
 }

@@ -91,7 +91,7 @@ func (f *Feed) one(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	found, err := get(f.db.Read(r.Context()), userID, api.Param(r, "id"))
-	return api.Result(w, found, err)
+	return api.Result(w, found, api.Missing("activity", err))
 }
 
 func (f *Feed) create(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
@@ -105,5 +105,5 @@ func (f *Feed) create(w http.ResponseWriter, r *http.Request, caller api.Caller)
 
 func (f *Feed) delete(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	err := f.db.Write(r.Context(), func(tx *store.Tx) error { return f.Retract(tx, caller.ID, api.Param(r, "id")) })
-	return api.Result(w, map[string]bool{"deleted": true}, err)
+	return api.Result(w, map[string]bool{"deleted": true}, api.Missing("activity", err))
 }

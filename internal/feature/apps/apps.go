@@ -2,6 +2,7 @@
 package apps
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -68,17 +69,14 @@ func (h *Host) remove(ctx context.Context, userID, folder string) (string, error
 	return folder + " is no longer served. Its files are still in the workspace.", err
 }
 
-type app struct {
-	Path string `json:"path"`
-	URL  string `json:"url"`
-}
-
-func (h *Host) list(ctx context.Context, userID string) ([]app, error) {
-	apps, err := store.All(h.DB.Read(ctx), func(a *app) []any { return []any{&a.Path, &a.URL} }, `SELECT path, id FROM apps WHERE user_id = $1 ORDER BY path`, userID)
-	for i := range apps {
-		apps[i].URL = h.url(apps[i].URL)
+func (h *Host) list(ctx context.Context, userID string) (string, error) {
+	type app struct{ id, folder string }
+	apps, err := store.All(h.DB.Read(ctx), func(a *app) []any { return []any{&a.id, &a.folder} }, `SELECT id, path FROM apps WHERE user_id = $1 ORDER BY path`, userID)
+	var lines []string
+	for _, a := range apps {
+		lines = append(lines, a.folder+": "+h.url(a.id))
 	}
-	return apps, err
+	return cmp.Or(strings.Join(lines, "\n"), "No app is deployed."), err
 }
 
 func (h *Host) deploy(ctx context.Context, userID, folder string) (string, error) {

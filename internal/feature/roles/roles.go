@@ -3,10 +3,12 @@
 package roles
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -18,6 +20,7 @@ import (
 	"claw/internal/gateway"
 	"claw/internal/protocol"
 	"claw/internal/store"
+	"claw/internal/text"
 )
 
 func mayUse() access.Permission { return access.Permission{Name: "tools:roles", Rank: chat.Member} }
@@ -68,10 +71,27 @@ func find(r store.Reader, query, userID, name string) (Role, error) {
 	return store.One(r, roleFields, query+` AND $2 IN (r.name, r.id)`, userID, name)
 }
 
-type list struct {
-	Roles     []Role `json:"roles"`
-	Following []Role `json:"following"`
+// A roster is roles, which people read one to a line.
+type roster []Role
+
+func (r roster) String() string {
+	var lines []string
+	for _, role := range r {
+		line := "@" + role.Name
+		if role.Published {
+			line += fmt.Sprintf(" (published by %s as %s)", role.Owner, role.ID)
+		}
+		lines = append(lines, line+": "+text.Line(role.Instructions, 300))
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "No roles.")
 }
+
+type list struct {
+	Roles     roster `json:"roles"`
+	Following roster `json:"following"`
+}
+
+func (l list) String() string { return slices.Concat(l.Roles, l.Following).String() }
 
 func (s *Service) list(ctx context.Context, userID string) (l list, err error) {
 	if l.Roles, err = store.All(s.db().Read(ctx), roleFields, selectOwn+` ORDER BY r.name`, userID); err == nil {
@@ -85,7 +105,7 @@ func (s *Service) Serve() {
 	s.Server.HandleIf(mayUse(), "GET "+protocol.Prefix+"/roles", func(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 		l, err := s.list(r.Context(), caller.ID)
 		self := Role{ID: caller.ID, Name: caller.Name, Category: "default", Model: caller.Model, Owner: caller.Name, CreatedAt: caller.Created}
-		l.Roles = append([]Role{self}, l.Roles...)
+		l.Roles = append(roster{self}, l.Roles...)
 		return api.Result(w, l, err)
 	})
 }

@@ -116,7 +116,7 @@ func question(r store.Reader, call *action.Call, args arguments) (string, error)
 }
 
 // browse lists the newest published roles whose name holds a piece.
-func browse(r store.Reader, piece string) ([]Role, error) {
+func browse(r store.Reader, piece string) (roster, error) {
 	var where store.Where
 	where.And("r.published = ?", true)
 	where.Contains("r.name", piece)

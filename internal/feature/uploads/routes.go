@@ -100,7 +100,7 @@ func (s *Service) delete(w http.ResponseWriter, r *http.Request, caller api.Call
 		file, err = forget(tx, caller.ID, "id", api.Param(r, "id"))
 		return err
 	}); err != nil {
-		return err
+		return api.Missing("file", err)
 	}
 	if err := root.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -130,7 +130,7 @@ func linkKind(fileID string) string { return "download " + fileID }
 func (s *Service) link(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	file, content, err := s.open(r, caller.ID)
 	if err != nil {
-		return err
+		return api.Missing("file", err)
 	}
 	defer content.Close()
 	token := access.Token{Kind: linkKind(file.ID), UserID: caller.ID, DeviceID: caller.Token.DeviceID, Expires: time.Now().Add(linkLife)}
