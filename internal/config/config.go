@@ -138,7 +138,7 @@ func (l *Limits) defaults() {
 }
 
 func (l *Limits) check() error {
-	l.TotalDailyUSD = cmp.Or(l.TotalDailyUSD, new(2**l.DailyUSD))
+	l.TotalDailyUSD = cmp.Or(l.TotalDailyUSD, new(*l.DailyUSD*2))
 	return cmp.Or(positive("steps_per_turn", l.StepsPerTurn), positive("parallel_turns", l.ParallelTurns))
 }
 

@@ -65,6 +65,13 @@ func Load(home string) (*Config, error) {
 	return c, nil
 }
 
+// Typed is what config.toml alone says: no defaults, nothing that set-up saved, and unchecked.
+func Typed(home string) (*Config, error) {
+	c := new(Config)
+	_, err := read(filepath.Join(home, "config.toml"), c)
+	return c, err
+}
+
 func read(path string, into any) (file, error) {
 	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -36,4 +37,15 @@ func Save(home string, settings map[string]any) error {
 		return err
 	}
 	return disk.WriteFile(path, append([]byte("# Written by Claw's set-up. What you put in config.toml wins over this file.\n\n"), content...))
+}
+
+// Activate adds a channel to those that set-up has turned on. What config.toml lists is
+// not copied, so taking a channel out of that file still turns it off.
+func Activate(home, channel string) error {
+	var saved Config
+	saved.Channels.defaults()
+	if _, err := read(filepath.Join(home, SavedName), &saved); err != nil || slices.Contains(saved.Channels.Active, channel) {
+		return err
+	}
+	return Save(home, map[string]any{"channels.active": append(saved.Channels.Active, channel)})
 }

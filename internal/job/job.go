@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,35 +26,6 @@ const (
 	// retention is how long the record of a finished task is kept.
 	retention = 90 * 24 * time.Hour
 )
-
-// An Origin is the chat in which work was set up. Its JSON is a stored format.
-type Origin struct {
-	Chat         chat.Address `json:"chat"`
-	Conversation string       `json:"conversation,omitempty"`
-	Group        string       `json:"group,omitempty"`
-	Speaker      string       `json:"speaker,omitempty"`
-	DeviceID     string       `json:"device,omitempty"`
-}
-
-// OriginOf is the chat of a call that a person made.
-func OriginOf(call *action.Call) Origin {
-	m := call.Message
-	return Origin{m.From, call.Conversation, m.Group, m.Sender.Name, call.DeviceID}
-}
-
-// ShownIn reports whether a call may see work of this origin. A group sees only what was set up in it.
-func (o Origin) ShownIn(call *action.Call) bool {
-	m := call.Message
-	return m.Group == "" || m.Group == o.Group && m.From.Channel == o.Chat.Channel
-}
-
-// A Delivery says where a task's result goes. Its JSON is a stored format.
-type Delivery struct {
-	Origin
-	Alert bool `json:"alert,omitempty"` // to everyone
-	// Waiter is the Self of a gateway that will Wait for the task and show the result, if it lives to.
-	Waiter string `json:"waiter,omitempty"`
-}
 
 // A Kind is one sort of background work.
 type Kind struct {
@@ -137,32 +107,6 @@ func (t Task) conversation() string {
 		return t.Delivery.Conversation
 	}
 	return fmt.Sprint("task:", t.ID)
-}
-
-// ErrUnpaired refuses the standing work of a user whose every device has been removed.
-var ErrUnpaired = errors.New("the user has no paired device left")
-
-// Current is an origin as it stands now. The private chat of a device that has been unpaired
-// is no longer the user's, so their last-used chat takes its place, as it does for no origin at all.
-func (r *Runner) Current(tx *store.Tx, userID string, o Origin) (Origin, error) {
-	if o.DeviceID == "" && o.Chat != (chat.Address{}) {
-		return o, nil
-	}
-	devices, err := r.Directory.Devices(tx, userID)
-	switch {
-	case err != nil:
-		return o, err
-	case len(devices) == 0:
-		return o, ErrUnpaired
-	case o.Group != "" || slices.ContainsFunc(devices, func(d access.Device) bool { return d.ID == o.DeviceID }):
-		return o, nil
-	}
-	o = Origin{}
-	o.Chat, err = r.Reach(tx, userID, o.Chat)
-	if i := slices.IndexFunc(devices, func(d access.Device) bool { return d.Address() == o.Chat }); i >= 0 {
-		o.DeviceID = devices[i].ID
-	}
-	return o, err
 }
 
 // Of returns the task of which a call is part, or store.ErrNotFound.
