@@ -23,8 +23,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"claw/internal/access"
+	"claw/internal/clock"
 	"claw/internal/config"
 	"claw/internal/feature/memory"
 	"claw/internal/meter"
@@ -75,6 +78,17 @@ func run(ctx context.Context, out io.Writer, path string, budget int, embed conf
 		return err
 	}
 
+	if m.Embedder != nil {
+		running, stop := context.WithCancel(ctx)
+		var embedding sync.WaitGroup
+		embedding.Go(func() { m.Run(running) })
+		defer embedding.Wait()
+		defer stop()
+	}
+	return report(ctx, out, m, samples, budget)
+}
+
+func report(ctx context.Context, out io.Writer, m *memory.Memory, samples []sample, budget int) error {
 	var all []float64
 	byCategory := map[int][]float64{}
 	for i, s := range samples {
@@ -89,12 +103,12 @@ func run(ctx context.Context, out io.Writer, path string, budget int, embed conf
 		}
 	}
 	if len(all) == 0 {
-		return errors.New(path + " holds no questions")
+		return errors.New("the file holds no questions")
 	}
 	for _, category := range slices.Sorted(maps.Keys(byCategory)) {
 		fmt.Fprintf(out, "category %d: %.4f (%d questions)\n", category, mean(byCategory[category]), len(byCategory[category]))
 	}
-	_, err = fmt.Fprintf(out, "mean evidence recall: %.4f\n", mean(all))
+	_, err := fmt.Fprintf(out, "mean evidence recall: %.4f\n", mean(all))
 	return err
 }
 
@@ -131,9 +145,9 @@ func measure(ctx context.Context, m *memory.Memory, space string, s sample, budg
 		return err
 	})
 	query := memory.Query{Space: space, Budget: budget}
-	if err == nil && m.Embedder != nil {
+	if err == nil && m.Embedder != nil && len(turns) > 0 {
 		if query.User, err = m.Directory.User(ctx, m.Directory.OwnerID()); err == nil {
-			err = m.Embed(ctx, space)
+			err = awaitVectors(ctx, m, space)
 		}
 	}
 	if err != nil {
@@ -158,6 +172,19 @@ func measure(ctx context.Context, m *memory.Memory, space string, s sample, budg
 		scores = append(scores, q.recall(found))
 	}
 	return scores, nil
+}
+
+// awaitVectors waits until the background has embedded all of a space, or has failed to.
+func awaitVectors(ctx context.Context, m *memory.Memory, space string) error {
+	m.Changed(space)
+	for clock.Sleep(ctx, 100*time.Millisecond) {
+		done, err := store.One(m.DB.Read(ctx), store.Column[bool], `SELECT COUNT(*) > 0 AND COUNT(*) = COUNT(v.id)
+			FROM memory_chunks c LEFT JOIN memory_vectors v ON v.chunk = c.id WHERE c.space = $1`, space)
+		if err = cmp.Or(err, m.Trouble(space)); done || err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 func mean(scores []float64) (sum float64) {

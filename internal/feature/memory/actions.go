@@ -118,7 +118,8 @@ func render(found []Chunk, zone *time.Location) string {
 func (m *Memory) unreadFiles(ctx context.Context, space string) (string, error) {
 	const most = 5
 	files, err := readFiles(m.DB.Read(ctx), space)
-	if files = slices.DeleteFunc(files, func(f file) bool { return f.problem == "" }); len(files) == 0 {
+	files = slices.DeleteFunc(files, func(f file) bool { return f.problem == "" })
+	if len(files) == 0 {
 		return "", err
 	}
 	lines := []string{"\n\nNot searched:"}
@@ -149,7 +150,7 @@ func (m *Memory) embeddings(ctx context.Context, call *action.Call, args embeddi
 		return "There is nothing to rebuild: no embedding model is set ([models].embed). Keyword search needs none.", nil
 	}
 	chunks, err := m.Rebuild(ctx)
-	return fmt.Sprintf("Rebuilding the embeddings of %s chunks in the background. Search keeps working; /embeddings shows the progress.", humanize.Comma(int64(chunks))), err
+	return fmt.Sprintf("Rebuilding the embeddings of %s in the background. Search keeps working; /embeddings shows the progress.", inChunks(int64(chunks))), err
 }
 
 func (m *Memory) status(ctx context.Context, call *action.Call) (string, error) {
@@ -168,14 +169,14 @@ func (m *Memory) status(ctx context.Context, call *action.Call) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	status := fmt.Sprintf("Embeddings Status\n\nSession transcripts: %s chunks\nMemory files: %s chunks\n\n", humanize.Comma(n.messages), humanize.Comma(n.all-n.messages))
+	status := fmt.Sprintf("Embeddings Status\n\nSession transcripts: %s\nMemory files: %s\n\n", inChunks(n.messages), inChunks(n.all-n.messages))
 	if m.Embedder == nil {
 		status += "Model: none\nProvider: none (search is by keyword; set [models].embed to add meaning)"
 	} else {
 		status += "Model: " + m.Embedder.ID + "\nProvider: " + m.Embedder.API
 		if n.embedded < n.all {
 			m.Changed(call.Space)
-			status += "\nWaiting: " + humanize.Comma(n.all-n.embedded) + " chunks"
+			status += "\nWaiting: " + inChunks(n.all-n.embedded)
 		}
 		if trouble := m.Warning(ctx, call); trouble != "" {
 			status += "\n\n" + trouble
@@ -183,6 +184,13 @@ func (m *Memory) status(ctx context.Context, call *action.Call) (string, error) 
 	}
 	unread, err := m.unreadFiles(ctx, call.Space)
 	return status + unread, err
+}
+
+func inChunks(n int64) string {
+	if n == 1 {
+		return "1 chunk"
+	}
+	return humanize.Comma(n) + " chunks"
 }
 
 // Warning is a section of /status, which says when embeddings are down for the caller. Only the owner learns why.

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"slices"
 	"sort"
 	"sync/atomic"
 	"time"
@@ -57,10 +58,16 @@ func (c *catalog) load(r store.Reader) error {
 	} else {
 		c.latest, c.speakers = map[string]int32{}, map[string]speaker{}
 	}
+	added, err := store.One(r, store.Column[int], `SELECT COUNT(*) FROM memory_chunks WHERE space = $1 AND id > $2`, c.space, last)
+	if err != nil || added == 0 {
+		return err
+	}
+	c.cards = slices.Grow(c.cards, added)
+	var k card
+	var kind, source, label string
+	fields := []any{&k.id, &k.entry, &k.at, &k.size, &k.traits, &kind, &source, &label}
 	return store.Each(r, func(scan func(...any) error) error {
-		var k card
-		var kind, source, label string
-		err := scan(&k.id, &k.entry, &k.at, &k.size, &k.traits, &kind, &source, &label)
+		err := scan(fields...)
 		if err == nil {
 			c.add(k, Kind(kind), source, label)
 		}
@@ -76,11 +83,13 @@ func (c *catalog) add(k card, kind Kind, source, label string) {
 	}
 	if kind == User && label != "" {
 		if _, ok := c.speakers[label]; !ok {
-			c.speakers[label] = speaker{int32(len(c.speakers) + 1), terms(label)}
+			c.speakers[label] = speaker{int32(len(c.speakers) + 1), terms(words(label))}
 		}
 		k.speaker = c.speakers[label].number
 	}
-	c.cards, c.bytes, c.latest[source] = append(c.cards, k), c.bytes+int(k.size), place
+	c.cards = append(c.cards, k)
+	c.bytes += int(k.size)
+	c.latest[source] = place
 }
 
 func (c *catalog) find(id int64) (place int, ok bool) {
@@ -96,9 +105,9 @@ func (c *catalog) loadVectors(r store.Reader, model string) error {
 	if err != nil {
 		return err
 	}
+	var chunk int64
+	var stored []byte // each scan makes a new one
 	err = store.Each(r, func(scan func(...any) error) error {
-		var chunk int64
-		var stored []byte
 		err := scan(&chunk, &stored)
 		if place, ok := c.find(chunk); ok && err == nil {
 			c.cards[place].vector = newVector(stored)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/meter"
 	"claw/internal/store"
 )
@@ -30,62 +31,73 @@ func (m *Memory) Changed(space string) {
 		return
 	}
 	m.mu.Lock()
-	m.changed[space] = true
-	m.mu.Unlock()
-	select {
-	case m.wake <- struct{}{}:
-	default:
+	defer m.mu.Unlock()
+	if j := m.jobs[space]; j != nil {
+		j.changed = true
+		return
 	}
+	m.jobs[space] = &job{due: time.Now().Add(gather)}
+	m.bell.Ring()
 }
 
 // A job is the embedding of one space.
 type job struct {
-	due  time.Time
-	wait time.Duration // before the next try, if this one fails
+	due      time.Time
+	failures int  // in a row
+	changed  bool // since its last batch began
 }
 
 // Run embeds what lacks a vector of the present model, and then what changes, until ctx ends.
 // Spaces take turns batch by batch, so a large one holds up no other.
 func (m *Memory) Run(ctx context.Context) {
-	jobs := map[string]*job{}
-	for start := time.After(gather); ; {
-		var next string
-		var due <-chan time.Time
-		for space, j := range jobs {
-			if next == "" || j.due.Before(jobs[next].due) {
-				next = space
-			}
+	if !clock.Sleep(ctx, gather) { // the start is not held up
+		return
+	}
+	if err := m.changedAll(ctx); err != nil && ctx.Err() == nil {
+		slog.Error("cannot list what to embed", "error", err)
+	}
+	for ctx.Err() == nil {
+		switch space, due := m.firstJob(); {
+		case space == "":
+			m.bell.SleepUntil(ctx, time.Time{})
+		case time.Until(due) > 0:
+			m.bell.Sleep(ctx, time.Until(due))
+		default:
+			more, err := m.embedSome(ctx, space)
+			m.replan(space, more, err)
 		}
-		if next != "" {
-			due = time.After(time.Until(jobs[next].due))
+	}
+}
+
+// firstJob returns the space that is due first, or "".
+func (m *Memory) firstJob() (first string, due time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for space, j := range m.jobs {
+		if first == "" || j.due.Before(due) {
+			first, due = space, j.due
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-start:
-			if err := m.changedAll(ctx); err != nil && ctx.Err() == nil {
-				slog.Error("cannot list what to embed", "error", err)
-			}
-		case <-m.wake:
-			m.mu.Lock()
-			for space := range m.changed {
-				if jobs[space] == nil {
-					jobs[space] = &job{time.Now().Add(gather), gather}
-				}
-			}
-			clear(m.changed)
-			m.mu.Unlock()
-		case <-due:
-			switch more, err := m.embedSome(ctx, next); {
-			case err != nil:
-				j := jobs[next]
-				j.due, j.wait = time.Now().Add(j.wait), min(2*j.wait, longestWait)
-			case more:
-				jobs[next] = &job{time.Now(), gather}
-			default:
-				delete(jobs, next)
-			}
-		}
+	}
+	if first != "" {
+		m.jobs[first].changed = false
+	}
+	return first, due
+}
+
+// replan gives a space its next turn after a batch.
+func (m *Memory) replan(space string, more bool, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch j := m.jobs[space]; {
+	case err != nil:
+		j.failures++
+		j.due = time.Now().Add(gather + clock.Backoff(j.failures, longestWait))
+	case more:
+		*j = job{due: time.Now()}
+	case j.changed:
+		*j = job{due: time.Now().Add(gather)}
+	default:
+		delete(m.jobs, space)
 	}
 }
 
@@ -99,14 +111,6 @@ func (m *Memory) changedAll(ctx context.Context) error {
 	}
 	for _, space := range spaces {
 		m.Changed(space)
-	}
-	return err
-}
-
-// Embed embeds all that a space lacks now, without waiting for Run.
-func (m *Memory) Embed(ctx context.Context, space string) (err error) {
-	for more := true; more && err == nil; {
-		more, err = m.embedSome(ctx, space)
 	}
 	return err
 }
@@ -144,20 +148,26 @@ func (m *Memory) embedSome(ctx context.Context, space string) (more bool, err er
 	if err != nil || len(chunks) == 0 {
 		return false, err
 	}
+	if err := m.embedChunks(held, space, payer, chunks); err != nil {
+		return true, err
+	}
+	progress.CompareAndSwap(after, chunks[len(chunks)-1].ID) // unless Rebuild has set it back
+	return true, nil
+}
+
+func (m *Memory) embedChunks(ctx context.Context, space string, payer chat.User, chunks []Chunk) error {
 	texts := make([]string, len(chunks))
 	for i, c := range chunks {
-		if texts[i] = c.Text; c.Entry == 0 && c.Label != "" {
+		texts[i] = c.Text
+		if c.Entry == 0 && c.Label != "" {
 			texts[i] = c.Label + "\n" + c.Text
 		}
 	}
-	vectors, err := m.embed(held, meter.Bill{User: payer, Background: true}, texts, false)
-	if err == nil {
-		err = m.write(held, space, func(tx *store.Tx) error { return m.putVectors(tx, chunks, vectors) })
+	vectors, err := m.embed(ctx, meter.Bill{User: payer, Background: true}, texts, false)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		progress.CompareAndSwap(after, chunks[len(chunks)-1].ID)
-	}
-	return true, err
+	return m.write(ctx, space, func(tx *store.Tx) error { return m.putVectors(tx, chunks, vectors) })
 }
 
 // putVectors gives each vector a new id, by which catalogs notice it.
@@ -200,7 +210,8 @@ func (m *Memory) embedQuery(ctx context.Context, q Query) vector {
 	patient, cancel := context.WithTimeoutCause(ctx, queryPatience, errors.New("the embedding server is slow to answer"))
 	defer cancel()
 	vectors, err := m.embed(patient, meter.Bill{User: q.User, Background: q.Background}, []string{q.Text}, true)
-	if m.noteTrouble(ctx, q.Space, err); err != nil {
+	m.noteTrouble(ctx, q.Space, err)
+	if err != nil {
 		return vector{}
 	}
 	return newVector(quantise(vectors[0]))

@@ -32,7 +32,16 @@ func thesaurus(model, text string) ([]float32, error) {
 
 func (f *fixture) embedAll() {
 	f.t.Helper()
-	must(f.t, f.Embed(f.t.Context(), f.call.Space))
+	must(f.t, f.tryToEmbed())
+}
+
+// tryToEmbed does at once what Run would.
+func (f *fixture) tryToEmbed() error {
+	for {
+		if more, err := f.embedSome(f.t.Context(), f.call.Space); !more || err != nil {
+			return err
+		}
+	}
 }
 
 func TestVectorsOfDifferentModelsAreNeverCompared(t *testing.T) {
@@ -85,7 +94,7 @@ func TestKeywordsServeWhileEmbeddingsAreDown(t *testing.T) {
 	both(t, func(t *testing.T, f *fixture) {
 		f = f.embedding(modeltest.New(t, modeltest.Key("another key")), "a", 0)
 		f.save("my car is blue")
-		if f.Embed(t.Context(), f.call.Space) == nil {
+		if f.tryToEmbed() == nil {
 			t.Error("embedded with a wrong key")
 		}
 		f.finds("blue", "my car is blue")
@@ -124,7 +133,7 @@ func TestEmbeddingStopsAtTheBackgroundCap(t *testing.T) {
 	server := modeltest.New(t)
 	f := newFixture(t, storetest.Open(t)).embedding(server, "a", 10_000)
 	f.save(strings.Repeat("costly ", 100))
-	if err := f.Embed(t.Context(), f.call.Space); !errors.Is(err, chat.OverSpent) || server.Usage().Input != 0 {
+	if err := f.tryToEmbed(); !errors.Is(err, chat.OverSpent) || server.Usage().Input != 0 {
 		t.Errorf("got %v after %d tokens", err, server.Usage().Input)
 	}
 }

@@ -32,13 +32,15 @@ func readFiles(r store.Reader, space string) ([]file, error) {
 func kindOf(name string) Kind {
 	folder, _, _ := strings.Cut(name, "/")
 	switch extension := strings.ToLower(path.Ext(name)); {
-	case strings.EqualFold(name, "MEMORY.md"), strings.EqualFold(folder, "memory") && slices.Contains([]string{".md", ".markdown", ".txt"}, extension):
+	case strings.EqualFold(name, "MEMORY.md"), isNotesFolder(folder) && slices.Contains([]string{".md", ".markdown", ".txt"}, extension):
 		return Note
 	case isDocumentFolder(folder) && slices.Contains([]string{"", ".txt", ".text", ".log", ".md", ".markdown", ".html", ".htm", ".csv", ".tsv", ".json", ".pdf"}, extension):
 		return Document
 	}
 	return ""
 }
+
+func isNotesFolder(name string) bool { return strings.EqualFold(name, "memory") }
 
 func isDocumentFolder(name string) bool { return name == "uploads" || name == "received" }
 
@@ -57,7 +59,9 @@ func (m *Memory) scan(space string) (map[string]fs.FileInfo, error) {
 			return nil
 		}
 		hidden := strings.HasPrefix(entry.Name(), ".") || text.Clean(name) != name
-		if entry.IsDir() && (hidden || path.Dir(name) == "." && !isDocumentFolder(name) && !strings.EqualFold(name, "memory")) {
+		top, _, _ := strings.Cut(name, "/")
+		searched := isNotesFolder(top) || isDocumentFolder(top)
+		if entry.IsDir() && (hidden || !searched) {
 			return fs.SkipDir
 		}
 		if entry.Type().IsRegular() && !hidden && kindOf(name) != "" {
@@ -147,7 +151,7 @@ func (m *Memory) indexFile(ctx context.Context, space, name string, info fs.File
 	for batch := range slices.Chunk(missing, batchSize) {
 		var drafts []draft
 		for _, c := range batch {
-			drafts = append(drafts, c.draft(space, id, c.Label+"\n"+c.Text))
+			drafts = append(drafts, c.draft(space, id))
 		}
 		if err := m.add(ctx, space, drafts); err != nil {
 			return err

@@ -2,7 +2,7 @@ package memory
 
 import (
 	"context"
-	"database/sql"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -21,49 +21,62 @@ const (
 
 // A draft is a chunk that is ready to be stored.
 type draft struct {
-	Chunk
-	file           int64
-	digest, tokens string
-	traits         int
+	Entry  int64  `json:"entry"`
+	File   int64  `json:"file"`
+	Kind   Kind   `json:"kind"`
+	Source string `json:"source"`
+	Digest string `json:"digest"`
+	Label  string `json:"label"`
+	Traits int    `json:"traits"`
+	At     int64  `json:"at"`
+	Text   string `json:"text"`
+	Tokens string `json:"tokens"`
 }
 
 func (c Chunk) digest() string { return digest(c.Label + "\n" + c.Text) }
 
-// draft prepares a chunk to be found by the words of text.
-func (c Chunk) draft(space string, file int64, text string) draft {
-	d := draft{Chunk: c, file: file, digest: c.digest(), tokens: tokens(space, terms(text))}
-	if c.Entry != 0 && strings.ContainsAny(c.Text, "?？") {
-		d.traits |= asks
+// draft prepares a chunk of a message, or of the file with an id.
+func (c Chunk) draft(space string, file int64) draft {
+	d := draft{Entry: c.Entry, File: file, Kind: c.Kind, Source: c.Source, Digest: c.digest(), Label: c.Label, At: c.At.UnixMilli(), Text: c.Text}
+	said := words(c.Text)
+	if slices.ContainsFunc(said, tellsTime) {
+		d.Traits |= dated
 	}
-	if slices.ContainsFunc(words(c.Text), tellsTime) {
-		d.traits |= dated
+	if c.Entry == 0 { // a message's label is in its text already
+		said = append(words(c.Label), said...)
+	} else if strings.ContainsAny(c.Text, "?？") {
+		d.Traits |= asks
 	}
+	d.Tokens = tokens(space, terms(said))
 	return d
 }
 
 // add stores chunks, but none that is there already or whose origin has gone meanwhile.
+// They go in one statement, since SQLite writes out its full-text index after each.
 func (m *Memory) add(ctx context.Context, space string, drafts []draft) error {
 	if len(drafts) == 0 {
 		return nil
 	}
 	defer m.Changed(space)
+	elements := `jsonb_each($2)`
+	if m.DB.Postgres() {
+		elements = `jsonb_array_elements($2::text::jsonb)`
+	}
+	encoded, err := json.Marshal(drafts) // before the transaction, which holds up other writes
+	if err != nil {
+		return err
+	}
 	return m.write(ctx, space, func(tx *store.Tx) error {
-		for _, d := range drafts {
-			err := tx.Exec(`INSERT INTO memory_chunks (space, kind, source, entry, file, digest, label, traits, size, at, text, tokens)
-				SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12
-				WHERE EXISTS (SELECT 1 FROM memory_files WHERE id = $5)
-				   OR EXISTS (SELECT 1 FROM log WHERE id = $4) AND NOT EXISTS (SELECT 1 FROM memory_forgotten WHERE entry = $4)
-				ON CONFLICT DO NOTHING`,
-				space, string(d.Kind), d.Source, optional(d.Entry), optional(d.file), d.digest, d.Label, d.traits, len(d.Text), store.Time(&d.At), d.Text, d.tokens)
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return tx.Exec(`INSERT INTO memory_chunks (space, entry, file, kind, source, digest, label, traits, at, size, text, tokens)
+			SELECT $1, entry, file, d->>'kind', d->>'source', d->>'digest', d->>'label',
+				CAST(d->>'traits' AS BIGINT), CAST(d->>'at' AS BIGINT), octet_length(d->>'text'), d->>'text', d->>'tokens'
+			FROM (SELECT value AS d,
+				(SELECT id FROM log WHERE id = CAST(value->>'entry' AS BIGINT) AND NOT EXISTS (SELECT 1 FROM memory_forgotten WHERE entry = log.id)) AS entry,
+				(SELECT id FROM memory_files WHERE id = CAST(value->>'file' AS BIGINT)) AS file
+				FROM `+elements+`) AS drafts
+			WHERE COALESCE(entry, file) IS NOT NULL ON CONFLICT DO NOTHING`, space, string(encoded))
 	})
 }
-
-func optional(id int64) sql.Null[int64] { return sql.Null[int64]{V: id, Valid: id != 0} }
 
 // write changes a space's index. Its lock makes the space's ids commit in order, which catalogs rely on.
 func (m *Memory) write(ctx context.Context, space string, fn func(*store.Tx) error) error {
@@ -83,21 +96,26 @@ func (m *Memory) indexLog(ctx context.Context, c *catalog) error {
 		return err
 	}
 	newest, err := store.One(r, store.Column[int64], `SELECT COALESCE(MAX(id), 0) FROM log`)
-	for err == nil && after < newest {
+	if err != nil {
+		return err
+	}
+	for after < newest {
 		var drafts []draft
-		if drafts, after, err = readMessages(r, c.space, after, newest); err == nil {
-			err = m.add(ctx, c.space, drafts)
+		if drafts, after, err = readMessages(r, c.space, after, newest); err != nil {
+			return err
+		}
+		if err := m.add(ctx, c.space, drafts); err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		c.logged = newest
-	}
-	return err
+	c.logged = newest
+	return nil
 }
 
 // logPosition is an id of the log up to which the space is indexed.
 func (m *Memory) logPosition(r store.Reader, c *catalog) (after int64, err error) {
-	if after = c.logged; after == 0 {
+	after = c.logged
+	if after == 0 {
 		after, err = store.One(r, store.Column[int64], `SELECT COALESCE(
 			(SELECT entry FROM memory_chunks WHERE space = $1 AND entry IS NOT NULL ORDER BY id DESC LIMIT 1), 0)`, c.space)
 	}
@@ -119,8 +137,10 @@ func readMessages(r store.Reader, space string, after, newest int64) (drafts []d
 		if err := scan(&message.Entry, &message.Source, &message.Kind, &message.Text, store.JSON(&detail), store.Time(&message.At)); err != nil {
 			return err
 		}
-		drafts, reached = append(drafts, draftMessage(space, message, detail.Speaker)...), message.Entry
-		if rows++; rows == batchSize || len(drafts) >= batchSize {
+		drafts = append(drafts, draftMessage(space, message, detail.Speaker)...)
+		reached = message.Entry
+		rows++
+		if rows == batchSize || len(drafts) >= batchSize {
 			return full
 		}
 		return nil
@@ -141,7 +161,7 @@ func draftMessage(space string, message Chunk, speaker string) (drafts []draft) 
 	}
 	for _, passage := range passages(message.Text) {
 		message.Text = passage
-		drafts = append(drafts, message.draft(space, 0, passage))
+		drafts = append(drafts, message.draft(space, 0))
 	}
 	return drafts
 }

@@ -17,6 +17,7 @@ import (
 
 	"claw/internal/access"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/meter"
 	"claw/internal/model"
 	"claw/internal/store"
@@ -39,19 +40,19 @@ type Options struct {
 // A Memory is the memory of all spaces.
 type Memory struct {
 	Options
-	wake chan struct{} // tells Run that changed has grown
+	bell clock.Bell // tells Run of a new job
 
 	mu       sync.Mutex
 	catalogs map[string]*catalog // of the spaces used lately
-	changed  map[string]bool     // the spaces that may have chunks to embed
+	jobs     map[string]*job     // the spaces that may have chunks to embed
 	trouble  map[string]error    // why a space's last embedding failed
 }
 
 // New returns a memory. With an Embedder, Run must be running for anything to be embedded.
 func New(options Options) *Memory {
 	return &Memory{
-		Options: options, wake: make(chan struct{}, 1),
-		catalogs: map[string]*catalog{}, changed: map[string]bool{}, trouble: map[string]error{},
+		Options: options, bell: clock.NewBell(),
+		catalogs: map[string]*catalog{}, jobs: map[string]*job{}, trouble: map[string]error{},
 	}
 }
 

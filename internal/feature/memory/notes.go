@@ -81,7 +81,8 @@ func listItem(typed string) (string, error) {
 // Forget deletes the note that a chunk is of from its file, or keeps its message out of memory for good. It returns the chunk.
 func (m *Memory) Forget(ctx context.Context, space string, id int64) (gone Chunk, err error) {
 	err = m.current(ctx, space, func(*catalog) error {
-		switch gone, err = store.One(m.DB.Read(ctx), chunkFields, selectChunks+`WHERE id = $1 AND space = $2`, id, space); {
+		gone, err = store.One(m.DB.Read(ctx), chunkFields, selectChunks+`WHERE id = $1 AND space = $2`, id, space)
+		switch {
 		case err != nil:
 			return fmt.Errorf("memory %d: %w", id, err)
 		case gone.Kind == Document:

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,46 +16,57 @@ type period struct {
 
 // periodOf finds a date among a query's words: "7 May 2023", "in June", "2023-05-07", "yesterday", "last week".
 func periodOf(query []string, now time.Time) period {
-	number := func(i, least, most int) int {
-		if i >= 0 && i < len(query) {
-			if n, _ := strconv.Atoi(strings.TrimRight(query[i], "stndrh")); n >= least && n <= most {
-				return n
-			}
-		}
-		return 0
-	}
-	var year, month, day int
-	for i, word := range query {
-		if n := number(i, 1970, now.Year()); n != 0 && year == 0 {
-			if year = n; month == 0 && number(i+1, 1, 12) != 0 {
-				month, day = number(i+1, 1, 12), number(i+2, 1, 31)
-			}
-		} else if n := monthOf(word); n != 0 && month == 0 {
-			day = max(number(i-1, 1, 31), number(i+1, 1, 31))
-			if i > 0 && query[i-1] == "of" {
-				day = max(day, number(i-2, 1, 31))
-			}
-			// "May" is a verb too.
-			if word != "may" || day != 0 || number(i+1, 1970, now.Year()) != 0 || i > 0 && query[i-1] == "in" {
-				month = n
-			}
-		}
-	}
+	year, month, day := dateIn(query, now.Year())
 	p := period{yearly: year == 0}
-	if p.yearly {
-		year = now.Year()
-	}
-	switch p.from = time.Date(year, time.Month(max(month, 1)), max(day, 1), 0, 0, 0, 0, now.Location()); {
+	p.from = time.Date(cmp.Or(year, now.Year()), time.Month(max(month, 1)), max(day, 1), 0, 0, 0, 0, now.Location())
+	switch {
 	case day != 0:
 		p.to = p.from.AddDate(0, 0, 1)
 	case month != 0:
 		p.to = p.from.AddDate(0, 1, 0)
-	case !p.yearly:
+	case year != 0:
 		p.to = p.from.AddDate(1, 0, 0)
 	default:
 		return recentPeriod(query, now)
 	}
 	return p
+}
+
+// dateIn returns the parts of the first date among some words, and 0 for those that are not named.
+func dateIn(query []string, thisYear int) (year, month, day int) {
+	word := func(i int) string {
+		if i < 0 || i >= len(query) {
+			return ""
+		}
+		return query[i]
+	}
+	number := func(i, least, most int) int {
+		if n, _ := strconv.Atoi(strings.TrimRight(word(i), "stndrh")); n >= least && n <= most { // "7th" too
+			return n
+		}
+		return 0
+	}
+	yearAt := func(i int) int { return number(i, 1970, thisYear) }
+	dayAt := func(i int) int { return number(i, 1, 31) }
+	for i := range query {
+		switch {
+		case year == 0 && yearAt(i) != 0:
+			year = yearAt(i)
+			if following := number(i+1, 1, 12); month == 0 && following != 0 {
+				month, day = following, dayAt(i+2)
+			}
+		case month == 0 && monthOf(word(i)) != 0:
+			day = max(dayAt(i-1), dayAt(i+1))
+			if word(i-1) == "of" {
+				day = max(day, dayAt(i-2))
+			}
+			isVerb := word(i) == "may" && day == 0 && yearAt(i+1) == 0 && word(i-1) != "in"
+			if !isVerb {
+				month = monthOf(word(i))
+			}
+		}
+	}
+	return year, month, day
 }
 
 func recentPeriod(query []string, now time.Time) period {

@@ -55,7 +55,8 @@ func (r *ranking) spread(to []float32, place int, amount float32) {
 	if k.traits&asks != 0 && k.next != none {
 		to[k.next] += amount * (toAnswer - toLater)
 	}
-	for later, former, step := k.next, k.previous, 0; step < reach; step, amount = step+1, amount*fading {
+	later, former := k.next, k.previous
+	for range reach {
 		if later != none {
 			to[later] += amount * toLater
 			later = r.cards[later].next
@@ -64,6 +65,7 @@ func (r *ranking) spread(to []float32, place int, amount float32) {
 			to[former] += amount * toFormer
 			former = r.cards[former].previous
 		}
+		amount *= fading
 	}
 }
 
@@ -118,9 +120,8 @@ func (r *ranking) addMeaning(query vector) {
 	}
 }
 
-// weigh takes in who said a thing, when and how.
-func (r *ranking) weigh(query string, now time.Time) {
-	asked, said := terms(query), words(query)
+// weigh takes in who said a thing, when and how. said and asked are the query's words and terms.
+func (r *ranking) weigh(said, asked []string, now time.Time) {
 	named := make([]bool, len(r.speakers)+1)
 	for _, speaker := range r.speakers {
 		named[speaker.number] = slices.ContainsFunc(speaker.terms, func(term string) bool { return slices.Contains(asked, term) })
@@ -154,7 +155,8 @@ func (r *ranking) weigh(query string, now time.Time) {
 // best returns the places of the n cards that score highest, the newer first among equals.
 func (r *ranking) best(n int) (places []int) {
 	for place, score := range slices.Backward(r.scores) {
-		if score <= 0 || len(places) == n && score <= r.scores[places[n-1]] {
+		outranked := len(places) == n && score <= r.scores[places[n-1]]
+		if score <= 0 || outranked {
 			continue
 		}
 		i := sort.Search(len(places), func(i int) bool { return r.scores[places[i]] < score })

@@ -35,7 +35,8 @@ type Query struct {
 
 // Search returns the chunks that best answer a query, best first, until the next would pass the budget.
 func (m *Memory) Search(ctx context.Context, q Query) (found []Chunk, err error) {
-	if q.Text = strings.TrimSpace(q.Text); q.Text == "" {
+	q.Text = strings.TrimSpace(q.Text)
+	if q.Text == "" {
 		return nil, errors.New("the query is empty")
 	} else if len(q.Text) > maxQuery {
 		return nil, fmt.Errorf("a query holds at most %d bytes", maxQuery)
@@ -47,10 +48,11 @@ func (m *Memory) Search(ctx context.Context, q Query) (found []Chunk, err error)
 			if err != nil {
 				return err
 			}
-			if found, err = m.fetch(m.DB.Read(ctx), ids); err != nil || len(found) == len(ids) {
+			found, err = m.fetch(m.DB.Read(ctx), ids)
+			if err != nil || len(found) == len(ids) {
 				return err
 			}
-			c.contents = contents{}
+			c.contents = contents{} // some have been deleted since they were loaded
 		}
 	})
 	return found, err
@@ -66,7 +68,9 @@ func (m *Memory) rank(r store.Reader, c *catalog, q Query, meaning vector) (ids 
 		return nil, err
 	}
 	ranking := newRanking(c, q.except)
-	for _, term := range slices.Compact(slices.Sorted(slices.Values(terms(q.Text)))) {
+	said := words(q.Text)
+	asked := slices.Compact(slices.Sorted(slices.Values(terms(said))))
+	for _, term := range asked {
 		places, err := m.occurrences(r, c, term)
 		if err != nil {
 			return nil, err
@@ -74,11 +78,12 @@ func (m *Memory) rank(r store.Reader, c *catalog, q Query, meaning vector) (ids 
 		ranking.addTerm(places)
 	}
 	ranking.addMeaning(meaning)
-	ranking.weigh(q.Text, time.Now().In(q.User.Location()))
+	ranking.weigh(said, asked, time.Now().In(q.User.Location()))
 
 	room := 4 * cmp.Or(q.Budget, DefaultBudget)
 	for _, place := range ranking.best(maxResults) {
-		if room -= int(c.cards[place].size); room < 0 {
+		room -= int(c.cards[place].size)
+		if room < 0 {
 			break
 		}
 		ids = append(ids, c.cards[place].id)

@@ -17,7 +17,8 @@ func passages(s string) []string {
 		if end > maxChunk {
 			end = lastBreak(s)
 		}
-		all, s = append(all, strings.TrimSpace(s[:end])), strings.TrimLeftFunc(s[end:], unicode.IsSpace)
+		all = append(all, strings.TrimSpace(s[:end]))
+		s = strings.TrimLeftFunc(s[end:], unicode.IsSpace)
 	}
 	return all
 }
@@ -51,6 +52,7 @@ func notesOf(file string) []note {
 		end += len(line)
 		_, bulleted := cutBullet(line)
 		indented := line[0] == ' ' || line[0] == '\t'
+		continues := open || (indented && len(all) > 0 && all[len(all)-1].heading == heading)
 		switch {
 		case fenced:
 		case strings.TrimSpace(line) == "":
@@ -59,7 +61,7 @@ func notesOf(file string) []note {
 		case strings.HasPrefix(line, "#") && strings.HasPrefix(strings.TrimLeft(line, "#"), " "):
 			heading, open = strings.TrimSpace(strings.TrimLeft(line, "#")), false
 			continue
-		case bulleted || !open && (!indented || len(all) == 0 || all[len(all)-1].heading != heading):
+		case bulleted || !continues:
 			all = append(all, note{heading: heading, start: start})
 		}
 		open, all[len(all)-1].end = true, end

@@ -20,7 +20,7 @@ func words(s string) []string {
 	var all []string
 	start, dense := -1, false
 	for i, r := range s + " " {
-		if unicode.IsMark(r) && start >= 0 && !unicode.Is(unicode.Variation_Selector, r) {
+		if start >= 0 && continuesLetter(r) {
 			continue
 		}
 		letter := unicode.IsLetter(r) || unicode.IsDigit(r)
@@ -34,19 +34,24 @@ func words(s string) []string {
 	return all
 }
 
+// continuesLetter reports whether r is an accent or a vowel sign of the letter before it.
+func continuesLetter(r rune) bool {
+	return r >= utf8.RuneSelf && unicode.IsMark(r) && !unicode.Is(unicode.Variation_Selector, r)
+}
+
 // unspaced reports whether r's script puts no spaces between words or, as Korean, before their particles.
 func unspaced(r rune) bool {
 	return r >= utf8.RuneSelf && (r == 'ー' ||
 		unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar))
 }
 
-// terms is what text is searched by: the stems of its words but the commonest, and in unspaced scripts each pair of characters.
-func terms(s string) []string {
-	var all []string
-	for _, word := range words(s) {
+// terms is what words are searched by: the stems of all but the commonest, and in unspaced scripts each pair of characters.
+func terms(words []string) []string {
+	all := make([]string, 0, len(words))
+	for _, word := range words {
 		switch first, _ := utf8.DecodeRuneInString(word); {
 		case unspaced(first):
-			all = appendPairs(all, []rune(word))
+			all = append(all, pairs([]rune(word))...)
 		case unicode.Is(unicode.Cyrillic, first):
 			all = append(all, plain(stem(word, russian.Stem)))
 		case !isStopWord(word):
@@ -56,7 +61,7 @@ func terms(s string) []string {
 	return all
 }
 
-func appendPairs(all []string, run []rune) []string {
+func pairs(run []rune) (all []string) {
 	for i, r := range run {
 		if len(run) == 1 || unicode.In(r, unicode.Han, unicode.Hangul) { // one character can be a word
 			all = append(all, string(r))
@@ -76,28 +81,35 @@ func stem(word string, language func(*snowballstem.Env) bool) string {
 
 // plain drops the accents and vowel points that people often leave out.
 func plain(word string) string {
+	if utf8.RuneCountInString(word) == len(word) { // ASCII
+		return word
+	}
+	word = strings.ReplaceAll(strings.ReplaceAll(norm.NFD.String(word), "ß", "ss"), "ς", "σ")
 	return strings.Map(func(r rune) rune {
 		if r < '\u0700' && unicode.Is(unicode.Mn, r) { // Latin to Arabic; the marks of later scripts are letters
 			return -1
 		}
 		return r
-	}, strings.ReplaceAll(strings.ReplaceAll(norm.NFD.String(word), "ß", "ss"), "ς", "σ"))
+	}, word)
 }
 
-// maxRepeats is how often a term counts in one chunk.
-const maxRepeats = 3
+const (
+	// maxRepeats is how often a term counts in one chunk.
+	maxRepeats  = 3
+	tokenLength = 11 // of five bits each
+)
 
 // token is what the full-text index holds for the nth occurrence of a term in a chunk.
 // No two spaces share a token, so a search never reads another space's entries.
 func token(space, term string, nth int) string {
-	return digest(space + " " + term + string(rune(nth)))[:11]
+	return digest(space + " " + term + string(rune(nth)))[:tokenLength]
 }
 
 func tokens(space string, terms []string) string {
-	var all []string
-	seen := map[string]int{}
+	all, seen := make([]string, 0, len(terms)), make(map[string]int, len(terms))
 	for _, term := range terms {
-		if seen[term]++; seen[term] <= maxRepeats {
+		seen[term]++
+		if seen[term] <= maxRepeats {
 			all = append(all, token(space, term, seen[term]))
 		}
 	}
