@@ -21,14 +21,19 @@ func (o *Output) Write(p []byte) (int, error) {
 	defer o.mu.Unlock()
 	o.total += int64(len(p))
 	fits := min(len(p), o.Limit/2-len(o.head))
-	o.head, o.tail = append(o.head, p[:fits]...), append(o.tail, p[fits:]...)
+	o.head = append(o.head, p[:fits]...)
+	o.tail = append(o.tail, p[fits:]...)
 	if len(o.tail) > 2*o.Limit {
 		o.tail = append(o.tail[:0], o.end()...)
 	}
 	return len(p), nil
 }
 
-func (o *Output) end() []byte { return o.tail[max(0, len(o.tail)-(o.Limit-len(o.head))):] }
+// end is as much of the tail as the limit leaves room for.
+func (o *Output) end() []byte {
+	room := o.Limit - len(o.head)
+	return o.tail[max(0, len(o.tail)-room):]
+}
 
 func (o *Output) String() string {
 	o.mu.Lock()

@@ -25,7 +25,7 @@ func startTied(cmd *exec.Cmd, marked bool) (kill func(), err error) {
 	}
 	watcher := exec.Command("/bin/sh", "-c", watch, "sh", mark)
 	watcher.Env, watcher.Dir, watcher.SysProcAttr = Environment(), "/", &syscall.SysProcAttr{Setsid: true}
-	leash, err := watcher.StdinPipe()
+	toWatcher, err := watcher.StdinPipe()
 	if err == nil {
 		err = watcher.Start()
 	}
@@ -33,7 +33,7 @@ func startTied(cmd *exec.Cmd, marked bool) (kill func(), err error) {
 		return nil, err
 	}
 	dismiss := func() {
-		_ = leash.Close()
+		_ = toWatcher.Close()
 		_ = watcher.Wait()
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -41,7 +41,7 @@ func startTied(cmd *exec.Cmd, marked bool) (kill func(), err error) {
 		dismiss()
 		return nil, err
 	}
-	_, _ = fmt.Fprintln(leash, cmd.Process.Pid) // an empty pipe has room
+	_, _ = fmt.Fprintln(toWatcher, cmd.Process.Pid) // an empty pipe has room
 	return sync.OnceFunc(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // all of it may have ended
 		go dismiss()

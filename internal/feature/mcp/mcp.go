@@ -62,9 +62,11 @@ func (c *Client) Actions() []*action.Action {
 	}
 	var names []string
 	for _, s := range c.servers {
-		if names = append(names, s.name); s.Description != "" {
-			names[len(names)-1] += " (" + text.Line(s.Description, 100) + ")"
+		name := s.name
+		if s.Description != "" {
+			name += " (" + text.Line(s.Description, 100) + ")"
 		}
+		names = append(names, name)
 	}
 	return append(actions, action.New(action.Spec{
 		Name: "mcp", Permission: permission, Ordered: true,
@@ -124,9 +126,12 @@ func (c *Client) tool(ctx context.Context, call *action.Call, args arguments) (a
 
 // asks errs on the side of asking: at another letter case, and at a pattern that is malformed.
 func (s *server) asks(tool string) bool {
-	tool = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(tool)), "/", "_")
+	// path.Match would not let a star stand for a slash.
+	plain := func(name string) string {
+		return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "/", "_")
+	}
 	return slices.ContainsFunc(s.Ask, func(pattern string) bool {
-		matched, err := path.Match(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(pattern)), "/", "_"), tool)
+		matched, err := path.Match(plain(pattern), plain(tool))
 		return matched || err != nil
 	})
 }
@@ -153,7 +158,8 @@ func render(result *sdk.CallToolResult) (shown action.Picture) {
 		case *sdk.TextContent:
 			parts = append(parts, c.Text)
 		case *sdk.ImageContent:
-			parts, shown.Images = append(parts, "("+c.MIMEType+")"), append(shown.Images, c.Data)
+			parts = append(parts, "("+c.MIMEType+")")
+			shown.Images = append(shown.Images, c.Data)
 		case *sdk.ResourceLink:
 			parts = append(parts, strings.TrimSpace(fmt.Sprintf("[%s](%s) %s", c.Name, c.URI, c.Description)))
 		case *sdk.EmbeddedResource:

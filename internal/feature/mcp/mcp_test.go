@@ -27,7 +27,12 @@ func standIn() *sdk.Server {
 		"get_pid":     func(context.Context) string { return fmt.Sprint("pid ", os.Getpid()) },
 		"delete_file": func(context.Context) string { return "deleted" },
 		"wait":        func(ctx context.Context) string { <-ctx.Done(); return "" },
-		"crash":       func(context.Context) string { process.Fail(errors.New("out of luck")); return "" },
+		"log": func(context.Context) string {
+			fmt.Print(`{"level":"debug","sending":{"jsonrpc":"2.0"}}` + "\n\x1b[0m")
+			return "logged"
+		},
+		"flood": func(context.Context) string { return strings.Repeat("x", maxLine) },
+		"crash": func(context.Context) string { process.Fail(errors.New("out of luck")); return "" },
 	} {
 		server.AddTool(&sdk.Tool{Name: name, InputSchema: map[string]any{"type": "object"}}, func(ctx context.Context, _ *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 			return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: run(ctx)}}}, nil
@@ -81,6 +86,17 @@ func TestServerIsKeptAfterAStopAndStartedAgainAfterACrash(t *testing.T) {
 	if again := run(t.Context(), calling("get_pid")); again == first || !strings.HasPrefix(again, "pid ") {
 		t.Fatalf("got %q, then %q", first, again)
 	}
+}
+
+func TestWhatAServerPrintsAmongItsMessagesLosesNone(t *testing.T) {
+	run := use(t, map[string]*config.MCPServer{"a": program(t)})
+	rig.Contains(t, run(t.Context(), calling("log")), "logged")
+}
+
+func TestAResultThatIsTooLargeIsNamedAsThat(t *testing.T) {
+	run := use(t, map[string]*config.MCPServer{"a": program(t)})
+	rig.Contains(t, run(t.Context(), calling("flood")), "larger than 16 MiB")
+	rig.Contains(t, run(t.Context(), calling("get_pid")), "pid ")
 }
 
 func TestSearchReadsAllPagesAndNamesServersThatAreDown(t *testing.T) {

@@ -16,8 +16,10 @@ import (
 	"claw/internal/text"
 )
 
-// maxMatches is how many tools a search shows with their schemas.
-const maxMatches = 5
+const (
+	maxMatches = 5  // tools that a search shows with their schemas
+	maxNamed   = 50 // and that it shows at all
+)
 
 type match struct {
 	*sdk.Tool
@@ -45,22 +47,31 @@ func search(ctx context.Context, servers []*server, query string) (string, error
 		}
 	}
 	slices.SortStableFunc(all, func(a, b match) int { return b.score - a.score })
-	var lines []string
-	for i, m := range all {
-		if all[0].score == 0 {
-			lines = append(lines, fmt.Sprintf("%s: %s - %s", m.server, m.Name, text.Line(m.Description, 80)))
-		} else if m.score > 0 && i < maxMatches {
-			lines = append(lines, fmt.Sprintf("server: %s\ntool: %s\n%s\narguments: %s\n", m.server, m.Name, text.Head(m.Description, 4000), action.ForModel(m.InputSchema)))
-		} else if m.score > 0 && i < 10*maxMatches {
-			lines = append(lines, fmt.Sprintf("Also %s: %s", m.server, m.Name))
-		}
-	}
+	lines := describe(all)
 	if err := errors.Join(failures...); err != nil {
 		lines = append(lines, "Not reached: "+err.Error())
 	}
 	return cmp.Or(strings.TrimSpace(strings.Join(lines, "\n")), "There are no tools."), nil
 }
 
+// describe takes the best match first.
+func describe(all []match) (lines []string) {
+	for i, m := range all {
+		switch {
+		case all[0].score == 0:
+			lines = append(lines, fmt.Sprintf("%s: %s - %s", m.server, m.Name, text.Line(m.Description, 80)))
+		case m.score == 0 || i == maxNamed:
+			return lines
+		case i < maxMatches:
+			lines = append(lines, fmt.Sprintf("server: %s\ntool: %s\n%s\narguments: %s\n", m.server, m.Name, text.Head(m.Description, 4000), action.ForModel(m.InputSchema)))
+		default:
+			lines = append(lines, fmt.Sprintf("Also %s: %s", m.server, m.Name))
+		}
+	}
+	return lines
+}
+
+// score puts the very name first, and counts a word in the name three times. Longer words say more.
 func score(tool *sdk.Tool, query string, words []string) (points int) {
 	if strings.EqualFold(tool.Name, strings.TrimSpace(query)) {
 		points = 1000

@@ -1,16 +1,12 @@
 package mcp
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
-	"os/exec"
 	"sync"
 	"time"
 
@@ -25,10 +21,11 @@ const (
 	// firstPatience is for the newest protocol's greeting, which an old server may never answer.
 	firstPatience = 20 * time.Second
 	startPatience = 2 * time.Minute // npx may have to download the server
-	grace         = 2 * time.Second
-	oldProtocol   = "2025-11-25"
-	maxLine       = 16 << 20
-	maxTools      = 10_000
+	// grace is how long a request has to return once it is cancelled. A server has half of it to end by itself.
+	grace       = 2 * time.Second
+	oldProtocol = "2025-11-25"
+	maxLine     = 16 << 20
+	maxTools    = 10_000
 )
 
 // A server is connected at its first use, and again at the first use after it is lost.
@@ -135,55 +132,6 @@ func (s *server) open(l *link, protocol string, patience time.Duration) (err err
 	return err
 }
 
-func (s *server) transport(stderr io.Writer) (transport sdk.Transport, stop func(), err error) {
-	if s.URL != "" {
-		return &sdk.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &http.Client{Transport: s}, DisableStandaloneSSE: true}, func() {}, nil
-	}
-	cmd := exec.Command(s.Command[0], s.Command[1:]...)
-	cmd.Env, cmd.Stderr = process.Environment(s.List()...), stderr
-	tree, in, out, err := process.StartPiped(context.Background(), cmd)
-	if err != nil {
-		return nil, nil, err
-	}
-	return &sdk.IOTransport{Reader: messagesOnly(out, stderr), Writer: in}, func() {
-		_ = in.Close()
-		tree.Stop(grace / 2)
-		_ = out.Close()
-	}, nil
-}
-
-// messagesOnly sets aside the banners and log lines that servers print among their messages.
-func messagesOnly(out io.Reader, rest io.Writer) io.ReadCloser {
-	reader, messages := io.Pipe()
-	go func() {
-		lines := bufio.NewScanner(out)
-		lines.Buffer(nil, maxLine)
-		for lines.Scan() {
-			to := rest
-			if line := bytes.TrimSpace(lines.Bytes()); bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(`"jsonrpc"`)) {
-				to = messages
-			}
-			_, _ = fmt.Fprintf(to, "%s\n", lines.Bytes()) // nobody listens once the session has ended
-		}
-		_ = messages.CloseWithError(lines.Err())
-	}()
-	return reader
-}
-
-// RoundTrip adds the owner's headers, but not where a redirect leads elsewhere.
-func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
-	if own, err := url.Parse(s.URL); err == nil && own.Scheme == r.URL.Scheme && own.Host == r.URL.Host {
-		r = r.Clone(r.Context())
-		for name, value := range s.Headers {
-			r.Header.Set(name, value)
-		}
-		if s.Token != "" {
-			r.Header.Set("Authorization", "Bearer "+s.Token)
-		}
-	}
-	return http.DefaultTransport.RoundTrip(r)
-}
-
 // explain adds a server's last words to an error, and leaves out its address, which may hold a key.
 func (l *link) explain(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
@@ -229,12 +177,18 @@ func (l *link) run(ctx context.Context, requests func(context.Context, *sdk.Clie
 	err := requests(ctx, l.session)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return failure.Err
-	} else if errors.Is(err, sdk.ErrSessionMissing) || !errors.Is(err, io.EOF) && !errors.Is(err, sdk.ErrConnectionClosed) {
+	}
+	tooLarge, flooded := errors.AsType[process.TooLargeError](err)
+	ended := flooded || errors.Is(err, io.EOF) || errors.Is(err, sdk.ErrConnectionClosed)
+	if !ended || errors.Is(err, sdk.ErrSessionMissing) {
 		return err
 	}
 	select {
 	case <-l.lost: // so that the next use starts it again
 	case <-ctx.Done():
+	}
+	if flooded {
+		return fmt.Errorf("%w, so it was ended; the call may have taken effect", tooLarge)
 	}
 	return l.explain(errors.New("it ended before it answered; the call may or may not have taken effect"))
 }
@@ -245,7 +199,9 @@ func (s *server) tools(ctx context.Context) (all []*sdk.Tool, err error) {
 		for tool, err := range session.Tools(ctx, nil) {
 			if err != nil {
 				return err
-			} else if all = append(all, tool); len(all) > maxTools {
+			}
+			all = append(all, tool)
+			if len(all) > maxTools {
 				return fmt.Errorf("it lists more than %d tools", maxTools)
 			}
 		}
