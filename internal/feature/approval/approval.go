@@ -2,6 +2,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"time"
 	"unicode"
 
-	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/gateway"
@@ -22,8 +22,13 @@ import (
 // Patience is how long a question stays open.
 const Patience = 10 * time.Minute
 
-// maxQuestion keeps a question short enough to be read whole, since a yes covers all of it.
-const maxQuestion = 12_000
+// MaxQuestion keeps a question short enough to be read whole, since a yes covers all of it.
+const MaxQuestion = 12_000
+
+const (
+	maxOptions = 50
+	maxLabel   = 200 // bytes
+)
 
 // Errors of a question that got no yes.
 var (
@@ -47,8 +52,10 @@ type Desk struct {
 
 type answer struct {
 	Question int64
-	Choice   int // -1 for no
+	Choice   int // an option's index, 0 for a yes, or denied
 }
+
+const denied = -1
 
 // New returns a desk that asks through g.
 func New(g *gateway.Gateway) *Desk { return &Desk{g, store.NewTopic[answer](g.DB, "answer")} }
@@ -62,55 +69,44 @@ func (d *Desk) Confirm(ctx context.Context, call *action.Call, question string) 
 // Ask returns the index of the chosen option, or 0 for a yes. It asks in the caller's chat
 // if that is private and theirs to answer, else in the last private chat of whoever must.
 func (d *Desk) Ask(ctx context.Context, call *action.Call, q Question) (choice int, err error) {
-	if len(q.Text) > maxQuestion {
-		return 0, fmt.Errorf("this needs approval, but is too long to be shown whole (over %d bytes)", maxQuestion)
+	if len(q.Text) > MaxQuestion {
+		return 0, fmt.Errorf("this needs approval, but is too long to be shown whole (over %d bytes)", MaxQuestion)
 	}
-	if q.UserID == "" {
-		q.UserID = call.User.ID
+	if len(q.Options) > maxOptions {
+		return 0, fmt.Errorf("the question has more than %d options", maxOptions)
 	}
-	db := d.gateway.DB
-	var asked atomic.Int64
-	answers := make(chan answer, 1)
+	q.UserID = cmp.Or(q.UserID, call.User.ID)
+	var id atomic.Int64
+	choices := make(chan int, 1)
 	defer d.answers.Subscribe(func(a answer) {
-		if a.Question == asked.Load() {
+		if a.Question == id.Load() {
 			select {
-			case answers <- a:
+			case choices <- a.Choice:
 			default:
 			}
 		}
 	})()
 
-	var id int64
-	if err := db.Write(ctx, func(tx *store.Tx) (err error) {
-		if err := tx.Lock("questions " + q.UserID); err != nil {
-			return err
-		}
-		id, err = store.One(tx, store.Column[int64], `INSERT INTO questions (gateway, user_id, text, options) VALUES ($1, $2, $3, $4) RETURNING id`,
-			db.Self(), q.UserID, text.Clean(q.Text), store.JSON(q.Options))
-		if err == nil {
-			err = d.sweep(tx, q.UserID)
-		}
+	db := d.gateway.DB
+	if err := db.Write(ctx, func(tx *store.Tx) error {
+		stored, err := d.insert(tx, q)
 		if err != nil {
 			return err
 		}
-		asked.Store(id)
-		reply := q.reply(id)
-		if q.UserID == call.User.ID && call.Message.Group == "" {
-			reply.To = call.Message.From
-		}
-		return d.gateway.Push(tx, q.UserID, reply)
+		id.Store(stored)
+		return d.send(tx, call, q.UserID, q.reply(stored))
 	}); err != nil {
 		return 0, err
 	}
 	// A row that a crash leaves behind cannot be answered, and goes with the user's next question.
-	defer db.Exec(context.WithoutCancel(ctx), `DELETE FROM questions WHERE id = $1`, id) //nolint:errcheck
+	defer db.Exec(context.WithoutCancel(ctx), `DELETE FROM questions WHERE id = $1`, id.Load()) //nolint:errcheck
 
 	select {
-	case a := <-answers:
-		if a.Choice < 0 {
+	case choice := <-choices:
+		if choice == denied {
 			return 0, ErrDenied
 		}
-		return a.Choice, nil
+		return choice, nil
 	case <-time.After(Patience):
 		return 0, ErrNoAnswer
 	case <-ctx.Done():
@@ -118,133 +114,93 @@ func (d *Desk) Ask(ctx context.Context, call *action.Call, q Question) (choice i
 	}
 }
 
+// insert stores a question. It deletes those that crashes have left behind, as far as the user's oldest open one.
+func (d *Desk) insert(tx *store.Tx, q Question) (id int64, err error) {
+	if err := lock(tx, q.UserID); err != nil {
+		return 0, err
+	}
+	id, err = store.One(tx, store.Column[int64], `INSERT INTO questions (gateway, user_id, text, options) VALUES ($1, $2, $3, $4) RETURNING id`,
+		d.gateway.DB.Self(), q.UserID, text.Clean(q.Text), store.JSON(q.Options))
+	if err != nil {
+		return 0, err
+	}
+	all, err := d.pending(tx, q.UserID)
+	if len(all) == 0 {
+		return id, err
+	}
+	return id, tx.Exec(`DELETE FROM questions WHERE user_id = $1 AND id < $2`, q.UserID, all[0].id)
+}
+
+func (d *Desk) send(tx *store.Tx, call *action.Call, userID string, reply chat.Reply) error {
+	if userID == call.User.ID && call.Message.Group == "" {
+		reply.To = call.Message.From
+	}
+	return d.gateway.Push(tx, userID, reply)
+}
+
+func lock(tx *store.Tx, userID string) error { return tx.Lock("questions " + userID) }
+
+// A row is a stored question.
+type row struct {
+	Question
+	id      int64
+	gateway string
+}
+
+// pending lists a user's questions whose gateway still waits, oldest first.
+func (d *Desk) pending(r store.Reader, userID string) ([]row, error) {
+	living, err := d.gateway.DB.Living(r)
+	if err != nil {
+		return nil, err
+	}
+	all, err := store.All(r, func(q *row) []any { return []any{&q.id, &q.gateway, &q.Text, store.JSON(&q.Options)} },
+		`SELECT id, gateway, text, options FROM questions WHERE user_id = $1 ORDER BY id`, userID)
+	return slices.DeleteFunc(all, func(q row) bool { return !slices.Contains(living, q.gateway) }), err
+}
+
+// Waiting returns the questions that a user has yet to answer, as they were sent.
+func (d *Desk) Waiting(ctx context.Context, userID string) (replies []chat.Reply, err error) {
+	all, err := d.pending(d.gateway.DB.Read(ctx), userID)
+	for _, q := range all {
+		replies = append(replies, q.reply(q.id))
+	}
+	return replies, err
+}
+
 func (q Question) reply(id int64) chat.Reply {
-	deny := chat.Button{Label: "Deny", Command: fmt.Sprintf("/deny %d", id)}
-	buttons := []chat.Button{{Label: "Approve", Command: fmt.Sprintf("/approve %d", id)}}
-	if len(q.Options) > 0 {
-		buttons = nil
-		for i, option := range q.Options {
-			buttons = append(buttons, chat.Button{Label: text.Line(option, 200), Command: fmt.Sprintf("/approve %d %d", id, i+1)})
-		}
+	buttons := q.buttons(id)
+	return chat.Reply{Text: visible(q.Text) + "\n\n" + inWords(buttons), Buttons: buttons}
+}
+
+// buttons has one for each option, and then the one that denies.
+func (q Question) buttons(id int64) (buttons []chat.Button) {
+	for i, option := range q.Options {
+		buttons = append(buttons, chat.Button{Label: visible(text.Line(option, maxLabel)), Command: fmt.Sprintf("/approve %d %d", id, i+1)})
 	}
-	reply := chat.Reply{Text: visible(q.Text) + "\n", Buttons: append(buttons, deny)}
-	for _, button := range reply.Buttons {
-		reply.Text += "\n" + button.Label + ": " + button.Command
+	if len(q.Options) == 0 {
+		buttons = append(buttons, chat.Button{Label: "Approve", Command: fmt.Sprintf("/approve %d", id)})
 	}
-	return reply
+	return append(buttons, chat.Button{Label: "Deny", Command: fmt.Sprintf("/deny %d", id)})
+}
+
+func inWords(buttons []chat.Button) string {
+	var lines []string
+	for _, button := range buttons {
+		lines = append(lines, button.Label+": "+button.Command)
+	}
+	return strings.Join(lines, "\n")
 }
 
 // visible spells out the characters that could hide or reorder a part of what is approved.
 func visible(question string) string {
 	var shown strings.Builder
 	for _, r := range strings.ReplaceAll(question, "\r\n", "\n") {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) {
+		ordinary := r == '\n' || r == '\t' || unicode.Is(unicode.Join_Control, r) // emoji and some scripts need the joiners
+		if unicode.In(r, unicode.Cc, unicode.Cf) && !ordinary {
 			fmt.Fprintf(&shown, `\u%04x`, r)
 		} else {
 			shown.WriteRune(r)
 		}
 	}
 	return shown.String()
-}
-
-type verdict struct {
-	ID     int64 `json:"id,omitempty"`
-	Option int   `json:"option,omitempty"`
-}
-
-// Actions declares /approve and /deny.
-func (d *Desk) Actions() []*action.Action {
-	spec := func(name, usage, help string) action.Spec {
-		return action.Spec{
-			Name: name, Usage: usage, Help: help, Mode: action.Instant, Private: true,
-			Permission: access.Permission{Name: "tools:approve", Rank: chat.Guest},
-		}
-	}
-	return []*action.Action{
-		action.New(spec("approve", "[ID [OPTION]]", "Say yes to the agent's question"), func(ctx context.Context, call *action.Call, v verdict) (any, error) {
-			return d.answer(ctx, call, v, true)
-		}),
-		action.New(spec("deny", "[ID]", "Say no to the agent's question"), func(ctx context.Context, call *action.Call, v verdict) (any, error) {
-			return d.answer(ctx, call, v, false)
-		}),
-	}
-}
-
-type open struct {
-	id            int64
-	gateway, text string
-	options       []string
-}
-
-func (d *Desk) answer(ctx context.Context, call *action.Call, v verdict, yes bool) (said string, err error) {
-	db := d.gateway.DB
-	err = db.Write(ctx, func(tx *store.Tx) error {
-		q, err := d.find(tx, call.User.ID, v.ID)
-		if err != nil {
-			return err
-		}
-		a := answer{Question: q.id, Choice: -1}
-		switch said = "Denied."; {
-		case yes && len(q.options) == 0:
-			a.Choice, said = 0, "Approved."
-		case yes && (v.Option < 1 || v.Option > len(q.options)):
-			return fmt.Errorf("choose an option: /approve %d 1 to /approve %d %d", q.id, q.id, len(q.options))
-		case yes:
-			a.Choice, said = v.Option-1, "Chosen: "+q.options[v.Option-1]
-		}
-		tx.OnCommit(func() { d.answers.Publish(a) })
-		return tx.Exec(`DELETE FROM questions WHERE id = $1`, q.id)
-	})
-	return said, err
-}
-
-func (d *Desk) waiting(r store.Reader, userID string) ([]open, error) {
-	living, err := d.gateway.DB.Living(r)
-	if err != nil {
-		return nil, err
-	}
-	all, err := store.All(r, func(q *open) []any { return []any{&q.id, &q.gateway, &q.text, store.JSON(&q.options)} },
-		`SELECT id, gateway, text, options FROM questions WHERE user_id = $1 ORDER BY id`, userID)
-	return slices.DeleteFunc(all, func(q open) bool { return !slices.Contains(living, q.gateway) }), err
-}
-
-// Waiting returns the questions that a user has yet to answer, as they were sent.
-func (d *Desk) Waiting(ctx context.Context, userID string) (replies []chat.Reply, err error) {
-	all, err := d.waiting(d.gateway.DB.Read(ctx), userID)
-	for _, q := range all {
-		replies = append(replies, Question{Text: q.text, Options: q.options}.reply(q.id))
-	}
-	return replies, err
-}
-
-// sweep deletes the questions that crashes have left behind, as far as the user's oldest open one.
-func (d *Desk) sweep(tx *store.Tx, userID string) error {
-	all, err := d.waiting(tx, userID)
-	if len(all) == 0 {
-		return err
-	}
-	return tx.Exec(`DELETE FROM questions WHERE user_id = $1 AND id < $2`, userID, all[0].id)
-}
-
-// find returns a user's open question by its id, or their only one for 0.
-func (d *Desk) find(tx *store.Tx, userID string, id int64) (open, error) {
-	if err := tx.Lock("questions " + userID); err != nil {
-		return open{}, err
-	}
-	all, err := d.waiting(tx, userID)
-	if err != nil {
-		return open{}, err
-	}
-	all = slices.DeleteFunc(all, func(q open) bool { return id != 0 && q.id != id })
-	switch len(all) {
-	case 0:
-		return open{}, chat.Failed.Because("No such question is waiting for your answer.")
-	case 1:
-		return all[0], nil
-	}
-	lines := []string{"Several questions are waiting. Name one by its number:"}
-	for _, q := range all {
-		lines = append(lines, fmt.Sprintf("  %d: %s", q.id, text.Line(q.text, 100)))
-	}
-	return open{}, chat.Failed.Because(strings.Join(lines, "\n"))
 }

@@ -60,7 +60,7 @@ func TestEachAnswerGoesToItsOwnQuestion(t *testing.T) {
 			verdict
 			yes  bool
 			want string
-		}{{verdict{}, true, "Several questions"}, {verdict{2, 3}, true, "choose an option"}, {verdict{2, 2}, true, "Chosen: blue"}, {verdict{}, false, "Denied."}} {
+		}{{verdict{}, true, "Several questions"}, {verdict{2, 3}, true, "red: /approve 2 1\nblue: /approve 2 2"}, {verdict{2, 2}, true, "Chosen: blue"}, {verdict{}, false, "Denied."}} {
 			said, err := d.answer(t.Context(), call, step.verdict, step.yes)
 			if err != nil {
 				said = err.Error()
@@ -76,9 +76,24 @@ func TestEachAnswerGoesToItsOwnQuestion(t *testing.T) {
 	})
 }
 
+func TestAnOnlyOptionNeedsNoNumber(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *Desk, call *action.Call) {
+		outcome := ask(t, d, call, Question{Text: "Go?", Options: []string{"Allow\x1b once"}})
+		said, err := d.answer(t.Context(), call, verdict{}, true)
+		if choice, denied := outcome(); said != "Chosen: Allow once" || choice != 0 || denied != nil {
+			t.Fatalf("%q, %v; the question got %d, %v", said, err, choice, denied)
+		}
+	})
+}
+
 func TestNothingIsApprovedThatWasNotShown(t *testing.T) {
 	rig.Contains(t, Question{Text: "rm\r\x1b[2K\u202eok"}.reply(1).Text, `rm\u000d\u001b[2K\u202eok`)
-	if _, err := new(Desk).Ask(t.Context(), nil, Question{Text: strings.Repeat("x", maxQuestion+1)}); err == nil {
+	hidden := Question{Text: "tidy\U000e0072\u200b up 👩\u200d💻", Options: []string{"\u202ewolla"}}
+	rig.Contains(t, hidden.reply(1).Text, `tidy\ue0072\u200b up `+"👩\u200d💻", `\u202ewolla`)
+	if _, err := new(Desk).Ask(t.Context(), nil, Question{Options: make([]string, maxOptions+1)}); err == nil {
+		t.Fatal("a question with more options than a chat can show was asked")
+	}
+	if _, err := new(Desk).Ask(t.Context(), nil, Question{Text: strings.Repeat("x", MaxQuestion+1)}); err == nil {
 		t.Fatal("a question too long to show was asked")
 	}
 }
