@@ -57,7 +57,15 @@ func TestMain(m *testing.M) {
 			return io.NopCloser(io.LimitReader(zeros{}, size)), nil
 		})
 		link.Serve()
-		return <-failed // deaf to its context, as a stuck companion is
+		if os.Getenv("STUCK") != "" {
+			ctx = context.Background()
+		}
+		select {
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
 	})
 }
 
@@ -65,6 +73,7 @@ func self() string { return filepath.Base(os.Args[0]) }
 
 func TestCallsAndFilesGoBothWaysAndTheCompanionEndsWithItsPipe(t *testing.T) {
 	const size = 50 << 20
+	t.Setenv("STUCK", "1") // so it is deaf to its context
 	err := companion.Run(t.Context(), self(), func(ctx context.Context, link *companion.Link) error {
 		name.Handle(link, func(context.Context, companion.None) (string, error) { return "Ada", nil })
 		link.Serve()
@@ -147,17 +156,17 @@ func TestAMissingCompanionIsNamedAndCausesNoStorm(t *testing.T) {
 }
 
 func TestEndingACallEndsItsHandler(t *testing.T) {
-	near, far := companion.Pipe()
-	ctx, cancel := context.WithCancel(t.Context())
-	ended := make(chan struct{})
-	greet.Handle(far, func(handling context.Context, _ string) (string, error) {
-		cancel()
-		<-handling.Done()
-		close(ended)
-		return "", handling.Err()
-	})
-	far.Serve()
-	err := near.Run(ctx, func(ctx context.Context, link *companion.Link) error {
+	err := companion.Run(t.Context(), self(), func(ctx context.Context, link *companion.Link) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		ended := make(chan struct{})
+		name.Handle(link, func(handling context.Context, _ companion.None) (string, error) { // greet passes its own end on
+			cancel()
+			<-handling.Done()
+			close(ended)
+			return "", handling.Err()
+		})
+		link.Serve()
 		_, err := greet.Do(ctx, link, "hello")
 		<-ended
 		return err

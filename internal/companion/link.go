@@ -48,12 +48,6 @@ func newLink(pipe io.ReadWriteCloser, side func(io.ReadWriteCloser, *yamux.Confi
 	}}
 }
 
-// Pipe returns the two ends of a link within one process, for tests.
-func Pipe() (claw, companion *Link) {
-	near, far := net.Pipe()
-	return newLink(near, yamux.Client), newLink(far, yamux.Server)
-}
-
 // Serve starts answering the other end's calls, which wait until then.
 func (l *Link) Serve() {
 	server := &http.Server{Handler: l.Mux, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)}
@@ -63,14 +57,12 @@ func (l *Link) Serve() {
 // RoundTrip sends a request to the other end.
 func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) { return l.transport.RoundTrip(r) }
 
-// Run runs a session until it returns, and closes the link.
-func (l *Link) Run(ctx context.Context, session Session) error {
+// while returns a context that also ends with the link.
+func (l *Link) while(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer l.streams.Close()
 	go func() {
 		<-l.streams.CloseChan()
 		cancel()
 	}()
-	return session(ctx, l)
+	return ctx
 }

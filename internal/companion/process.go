@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"claw/internal/clock"
 	"claw/internal/text"
 )
 
@@ -61,11 +62,10 @@ func Run(ctx context.Context, name string, session Session) error {
 	lastWords := make(chan string, 1)
 	go func() { lastWords <- relayLog(name, stderr) }()
 
-	died := false
-	err = newLink(pipe{stdout, stdin}, yamux.Client).Run(ctx, func(ctx context.Context, link *Link) error {
-		defer func() { died = link.streams.IsClosed() }()
-		return session(ctx, link)
-	})
+	link := newLink(pipe{stdout, stdin}, yamux.Client)
+	err = session(link.while(ctx), link)
+	died := link.streams.IsClosed()
+	_ = link.streams.Close() // which asks the companion to end
 	defer time.AfterFunc(2*grace, func() { _ = cmd.Process.Kill() }).Stop()
 	said := <-lastWords
 	_ = cmd.Wait() // ProcessState tells
@@ -91,21 +91,19 @@ func relayLog(name string, log io.Reader) (last string) {
 // a quarter of a second at first, and up to half a minute while runs keep ending early.
 // A channel needs only Run, since the gateway does the same for it.
 func Keep(ctx context.Context, name string, session Session, down func(error)) {
-	const shortest, longest = time.Second / 4, 30 * time.Second
-	for wait := shortest; ; wait = min(2*wait, longest) {
+	const longestWait = 30 * time.Second
+	for failures := 1; ; failures++ {
 		began := time.Now()
 		err := Run(ctx, name, session)
 		if ctx.Err() != nil {
 			return
 		}
 		down(cmp.Or(err, errors.New(name+" ended")))
-		if time.Since(began) > 2*longest {
-			wait = shortest
+		if time.Since(began) > 2*longestWait {
+			failures = 1
 		}
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, clock.Backoff(failures, longestWait)) {
 			return
-		case <-time.After(wait):
 		}
 	}
 }
@@ -125,13 +123,11 @@ func Main(session Session) {
 	os.Stdout = os.Stderr // a library's print must not get into the pipe
 
 	// The link is left to close with the process, so that claw hears of the end after its reason.
-	ctx, cancel := context.WithCancel(context.Background())
-	go func() {
-		<-link.streams.CloseChan()
-		cancel()
+	ctx := link.while(context.Background())
+	context.AfterFunc(ctx, func() {
 		time.Sleep(grace)
 		os.Exit(1)
-	}()
+	})
 	if err := session(ctx, link); err != nil && ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

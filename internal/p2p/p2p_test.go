@@ -48,3 +48,21 @@ func TestAKeyStaysTheSameAndADamagedOneIsNotReplaced(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func FuzzAPayloadThatIsTakenNamesAPeerAndCanBePassedOn(f *testing.F) {
+	whole := Peer{ID: "12D3KooW", Addrs: []string{"/ip4/127.0.0.1/tcp/1", "/ip4/127.0.0.1/udp/1/quic-v1"}}.Payload()
+	for _, seed := range []string{whole, whole[:30] + "\r\n" + strings.ToUpper(whole[30:]), whole + whole[len(payloadPrefix):], payloadPrefix, "a b\u00a0c"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, typed string) {
+		for _, payload := range []string{typed, Peer{ID: typed}.Payload()} { // the second gets past the checksum
+			peer, err := ParsePayload(payload)
+			if err != nil {
+				continue
+			}
+			if again, err := ParsePayload(peer.Payload()); peer.ID == "" || again.ID != peer.ID || !slices.Equal(again.Addrs, peer.Addrs) {
+				t.Fatalf("%q became %q, %v", peer, again, err)
+			}
+		}
+	})
+}

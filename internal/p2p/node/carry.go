@@ -43,7 +43,7 @@ func (n *node) carry(link *companion.Link) {
 		}),
 	}
 	server.SetKeepAlivesEnabled(false)
-	go server.Serve(newDoor(n, link)) //nolint:errcheck // it ends with the process
+	go server.Serve(newListener(n, link)) //nolint:errcheck // it ends with the process
 }
 
 // open starts a connection to the peer whose id is the host of address.
@@ -56,7 +56,7 @@ func (n *node) open(ctx context.Context, _, address string) (net.Conn, error) {
 	if n.Network().Connectedness(id) != network.Connected {
 		return n.dialInPieces(id), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	return gostream.Dial(ctx, n, id, wholeProtocol)
 }

@@ -19,17 +19,17 @@ const maxContacts = 1000
 // A contact is a peer that the node has met.
 type contact struct {
 	p2p.Contact
-	nearby   []ma.Multiaddr // where local discovery last found it
-	upgraded time.Time      // the last try for a direct connection
-	vouched  time.Time      // when claw last said that it trusts the peer
+	nearby    []ma.Multiaddr // where local discovery last found it
+	upgraded  time.Time      // the last try for a direct connection
+	trustedAt time.Time      // when claw last said that it trusts the peer
 }
 
-// meet changes what is known of a peer.
-func (n *node) meet(id peer.ID, change func(*contact)) {
+// updateContact changes what is known of a peer.
+func (n *node) updateContact(id peer.ID, change func(*contact)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.met[id] == nil {
-		for other := range n.met {
+		for other := range n.met { // any one makes room
 			if len(n.met) < maxContacts {
 				break
 			}
@@ -42,7 +42,7 @@ func (n *node) meet(id peer.ID, change func(*contact)) {
 
 // HandlePeerFound notes a peer on the local network. It is dialled only once claw asks for it.
 func (n *node) HandlePeerFound(found peer.AddrInfo) {
-	n.meet(found.ID, func(c *contact) { c.Seen, c.nearby = time.Now(), ma.FilterAddrs(found.Addrs, notLoopback) })
+	n.updateContact(found.ID, func(c *contact) { c.Seen, c.nearby = time.Now(), ma.FilterAddrs(found.Addrs, notLoopback) })
 }
 
 // watch follows connections, and what relays say of the node's own address.
@@ -55,23 +55,27 @@ func (n *node) watch() error {
 		for e := range events.Out() {
 			switch e := e.(type) {
 			case event.EvtPeerIdentificationCompleted:
-				n.atRelay(e.Peer, func(p *place) { p.seenAs = e.ObservedAddr })
+				n.atRelay(e.Peer, func(r *reservation) { r.seenAs = e.ObservedAddr })
 			case event.EvtPeerConnectednessChanged:
-				gone := e.Connectedness == network.NotConnected
-				if gone {
-					n.atRelay(e.Peer, func(p *place) { p.lose() })
-				}
-				n.meet(e.Peer, func(c *contact) {
-					if c.Seen = time.Now(); gone {
-						c.Disconnect, c.upgraded = c.Seen, time.Time{}
-					} else {
-						c.ConnectedAt = c.Seen
-					}
-				})
+				n.noteConnection(e.Peer, e.Connectedness != network.NotConnected)
 			}
 		}
 	}()
 	return nil
+}
+
+func (n *node) noteConnection(id peer.ID, connected bool) {
+	if !connected {
+		n.atRelay(id, func(r *reservation) { r.connectionLost() })
+	}
+	n.updateContact(id, func(c *contact) {
+		c.Seen = time.Now()
+		if connected {
+			c.ConnectedAt = c.Seen
+		} else {
+			c.Disconnect, c.upgraded = c.Seen, time.Time{}
+		}
+	})
 }
 
 // relayed reports whether every connection to a peer goes through a relay.
@@ -81,25 +85,26 @@ func (n *node) relayed(id peer.ID) bool {
 }
 
 func (n *node) state() p2p.State {
-	s := p2p.State{Peer: p2p.Peer{ID: n.ID().String(), Addrs: spell(publicAddrs(n), n.ID())}, Met: map[string]p2p.Contact{}}
+	s := p2p.State{Peer: p2p.Peer{ID: n.ID().String(), Addrs: withID(publicAddrs(n), n.ID())}, Met: map[string]p2p.Contact{}}
 	for _, addr := range ma.FilterAddrs(n.Network().ListenAddresses(), direct) {
 		s.ListenAddrs = append(s.ListenAddrs, addr.String())
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if s.Discovery = n.discovery; n.undetected != nil {
-		s.Problem = "local discovery: " + n.undetected.Error()
+	s.Discovery = n.discovery
+	if n.discoveryErr != nil {
+		s.Problem = "local discovery: " + n.discoveryErr.Error()
 	}
 	for id, c := range n.met {
 		seen := c.Contact
-		seen.Addrs, seen.Connected, seen.Relayed = spell(c.nearby, id), len(n.Network().ConnsToPeer(id)) > 0, n.relayed(id)
+		seen.Addrs, seen.Connected, seen.Relayed = withID(c.nearby, id), len(n.Network().ConnsToPeer(id)) > 0, n.relayed(id)
 		s.Met[id.String()] = seen
 	}
 	for _, relay := range n.relays {
 		delete(s.Met, relay.ID.String())
-		through := spell(circuits(relay), n.ID())
+		through := withID(circuits(relay), n.ID())
 		s.Addrs = append(s.Addrs, through...)
-		if p := n.places[relay.ID]; p.held {
+		if p := n.reservations[relay.ID]; p.held {
 			s.RelayAddrs = append(s.RelayAddrs, through...)
 		} else if p.failure != nil {
 			s.Problem = fmt.Sprintf("relay %s: %v", relay.ID, p.failure)

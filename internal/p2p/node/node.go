@@ -34,12 +34,12 @@ type node struct {
 	life   context.Context
 	relays []peer.AddrInfo
 
-	mu         sync.Mutex
-	puncher    *holepunch.Service
-	met        map[peer.ID]*contact
-	places     map[peer.ID]*place // by relay
-	discovery  bool
-	undetected error // why there is no discovery
+	mu           sync.Mutex
+	puncher      *holepunch.Service
+	met          map[peer.ID]*contact
+	reservations map[peer.ID]*reservation // by relay
+	discovery    bool
+	discoveryErr error // why there is no discovery
 }
 
 // Serve is the companion's session.
@@ -95,7 +95,7 @@ func newHost(seed []byte) (host.Host, error) {
 }
 
 func start(life context.Context, identity p2p.Identity) (n *node, err error) {
-	n = &node{life: life, met: map[peer.ID]*contact{}, places: map[peer.ID]*place{}}
+	n = &node{life: life, met: map[peer.ID]*contact{}, reservations: map[peer.ID]*reservation{}}
 	relays, err := parseAddrs(identity.Relays)
 	if err == nil {
 		n.relays, err = peer.AddrInfosFromP2pAddrs(relays...)
@@ -104,7 +104,7 @@ func start(life context.Context, identity p2p.Identity) (n *node, err error) {
 		return nil, fmt.Errorf("[a2a].relays: %w", err)
 	}
 	for _, relay := range n.relays {
-		n.places[relay.ID] = &place{lose: func() {}}
+		n.reservations[relay.ID] = &reservation{connectionLost: func() {}}
 	}
 	if n.Host, err = newHost(identity.Key); err != nil {
 		return nil, err
@@ -124,11 +124,11 @@ func (n *node) listen(_ context.Context, how p2p.Listening) (_ p2p.State, err er
 		n.locked(func() { n.puncher = puncher })
 	}
 	for _, relay := range n.relays {
-		go n.keepPlace(relay)
+		go n.keepReservation(relay)
 	}
 	if how.Discovery && len(ma.FilterAddrs(n.Addrs(), notLoopback)) > 0 {
 		err := mdns.NewMdnsService(n, "_claw-a2a._udp", n).Start() // it ends with the process
-		n.locked(func() { n.discovery, n.undetected = err == nil, err })
+		n.locked(func() { n.discovery, n.discoveryErr = err == nil, err })
 	}
 	return n.state(), nil
 }
@@ -189,11 +189,11 @@ func parsePeer(p p2p.Peer) (info peer.AddrInfo, err error) {
 	return info, err
 }
 
-// spell writes addresses with a peer's id at their end.
-func spell(addrs []ma.Multiaddr, id peer.ID) []string {
-	spelt := []string{}
+// withID writes addresses with a peer's id at their end.
+func withID(addrs []ma.Multiaddr, id peer.ID) []string {
+	written := []string{}
 	for _, addr := range addrs {
-		spelt = append(spelt, addr.String()+"/p2p/"+id.String())
+		written = append(written, addr.String()+"/p2p/"+id.String())
 	}
-	return spelt
+	return written
 }

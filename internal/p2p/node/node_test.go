@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -21,6 +22,14 @@ import (
 	"claw/internal/p2p"
 )
 
+// The test binary is its own companion.
+func TestMain(m *testing.M) {
+	if companion.Started() {
+		companion.Main(Serve)
+	}
+	m.Run()
+}
+
 func random(size int) []byte {
 	data := make([]byte, size)
 	rand.Read(data)
@@ -35,10 +44,18 @@ type end struct {
 }
 
 func newEnd(t *testing.T, key []byte, relays []string, handler http.HandlerFunc) end {
-	near, far := companion.Pipe()
+	links := make(chan *companion.Link, 1)
 	var running sync.WaitGroup
-	running.Go(func() { _ = far.Run(t.Context(), Serve) })
+	running.Go(func() {
+		defer close(links)
+		_ = companion.Run(t.Context(), filepath.Base(os.Args[0]), func(ctx context.Context, link *companion.Link) error {
+			links <- link
+			<-ctx.Done()
+			return nil
+		})
+	})
 	t.Cleanup(running.Wait)
+	near := <-links
 	near.Mux.HandleFunc(p2p.Path, handler)
 	strangers := new(sync.Map)
 	p2p.Trusts.Handle(near, func(_ context.Context, id string) (bool, error) {
@@ -82,7 +99,7 @@ func TestARequestOutlivesARelaysLimitsOnTimeAndBytes(t *testing.T) {
 	rig.Must(t, listenOn(host, []string{"/ip4/127.0.0.1/tcp/0"}))
 	_, err = relay.New(host, relay.WithLimit(&relay.RelayLimit{Duration: limit, Data: 128 << 10}))
 	rig.Must(t, err)
-	relays := spell(host.Addrs(), host.ID())
+	relays := withID(host.Addrs(), host.ID())
 
 	var calls atomic.Int32
 	caller := newEnd(t, random(32), relays, http.NotFound)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"claw/internal/clock"
 )
 
 // Other people's relays cut a circuit after two minutes or 128 KiB, so no
@@ -46,12 +48,12 @@ func (n *node) dialInPieces(id peer.ID) net.Conn {
 	ctx, giveUp := context.WithCancel(n.life)
 	silence := time.AfterFunc(piecedIdle, giveUp)
 	exchange := func(p piece) piece {
-		for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
+		for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) { // cuts are routine, so clock.Backoff is too slow
 			if answer, err := n.exchange(ctx, id, p); err == nil {
 				silence.Reset(piecedIdle)
 				return answer
 			}
-			time.Sleep(pause)
+			clock.Sleep(ctx, pause)
 		}
 		return piece{End: true}
 	}
@@ -59,7 +61,8 @@ func (n *node) dialInPieces(id peer.ID) net.Conn {
 		buffer := make([]byte, pieceSize)
 		for number := 0; ; number++ {
 			size, err := far.Read(buffer)
-			if exchange(piece{Conn: name, Number: number, Data: buffer[:size], End: err != nil}).End || err != nil {
+			answer := exchange(piece{Conn: name, Number: number, Data: buffer[:size], End: err != nil})
+			if err != nil || answer.End {
 				return // the pulls come to the same end, after what the other side has said
 			}
 		}
@@ -77,7 +80,7 @@ func (n *node) dialInPieces(id peer.ID) net.Conn {
 }
 
 func (n *node) exchange(ctx context.Context, id peer.ID, p piece) (piece, error) {
-	ctx, cancel := context.WithTimeout(network.WithAllowLimitedConn(ctx, "a2a"), dialPatience)
+	ctx, cancel := context.WithTimeout(network.WithAllowLimitedConn(ctx, "a2a"), dialTimeout)
 	defer cancel()
 	if err := n.connect(ctx, id); err != nil {
 		return piece{}, err
@@ -96,7 +99,7 @@ func (n *node) exchange(ctx context.Context, id peer.ID, p piece) (piece, error)
 
 // An assembler puts pieces together into connections.
 type assembler struct {
-	enter func(peer.ID, wire)
+	enter func(peer.ID, rawConn)
 	mu    sync.Mutex
 	conns map[string]*pieced
 }
@@ -104,11 +107,11 @@ type assembler struct {
 type pieced struct {
 	pipe       net.Conn
 	idle       *time.Timer
-	push, pull lane
+	push, pull direction
 }
 
-// A lane is one direction of a connection.
-type lane struct {
+// A direction is one half of a connection.
+type direction struct {
 	sync.Mutex
 	next int
 	last piece
@@ -156,23 +159,23 @@ func (c *pieced) answer(p piece) piece {
 		c.idle.Reset(0)
 		return p
 	}
-	lane := &c.push
+	direction := &c.push
 	if p.Pull {
-		lane = &c.pull
+		direction = &c.pull
 	}
-	lane.Lock()
-	defer lane.Unlock()
-	if p.Number != lane.next {
-		return lane.last
+	direction.Lock()
+	defer direction.Unlock()
+	if p.Number != direction.next {
+		return direction.last
 	}
-	lane.next++
+	direction.next++
 	if p.Pull {
 		buffer := make([]byte, pieceSize)
 		size, err := c.pipe.Read(buffer)
-		lane.last = piece{Data: buffer[:size], End: err != nil}
+		direction.last = piece{Data: buffer[:size], End: err != nil}
 	} else {
 		_, err := c.pipe.Write(p.Data)
-		lane.last = piece{End: err != nil}
+		direction.last = piece{End: err != nil}
 	}
-	return lane.last
+	return direction.last
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/peerstore"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
-	circuit "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
 	"github.com/libp2p/go-libp2p/p2p/protocol/ping"
 	ma "github.com/multiformats/go-multiaddr"
 
@@ -20,7 +19,7 @@ import (
 )
 
 const (
-	dialPatience = 15 * time.Second
+	dialTimeout = 15 * time.Second
 	// A peer that is reached through a relay gets one try at a direct connection this often, while it is in use.
 	upgradeEvery = 30 * time.Second
 )
@@ -34,7 +33,7 @@ func (n *node) reach(ctx context.Context, p p2p.Peer) (peer.ID, error) {
 	for _, relay := range n.relays {
 		info.Addrs = append(info.Addrs, circuits(relay)...)
 	}
-	n.meet(info.ID, func(c *contact) { info.Addrs = append(info.Addrs, c.nearby...) })
+	n.updateContact(info.ID, func(c *contact) { info.Addrs = append(info.Addrs, c.nearby...) })
 	n.Peerstore().AddAddrs(info.ID, info.Addrs, peerstore.AddressTTL) // with a shorter life they would go with the first broken connection
 	return info.ID, n.connect(ctx, info.ID)
 }
@@ -49,7 +48,7 @@ func (n *node) connect(ctx context.Context, id peer.ID) error {
 }
 
 func (n *node) dial(ctx context.Context, id peer.ID) error {
-	ctx, cancel := context.WithTimeout(network.WithAllowLimitedConn(ctx, "a2a"), dialPatience)
+	ctx, cancel := context.WithTimeout(network.WithAllowLimitedConn(ctx, "a2a"), dialTimeout)
 	defer cancel()
 	n.ConnManager().Protect(id, "a2a")
 	// Callers pace themselves; libp2p's own back-off would refuse a peer that is back for minutes.
@@ -88,7 +87,7 @@ func (n *node) upgrade(id peer.ID) {
 	if !n.relayed(id) {
 		return
 	}
-	n.meet(id, func(c *contact) {
+	n.updateContact(id, func(c *contact) {
 		if time.Since(c.upgraded) < upgradeEvery {
 			return
 		}
@@ -110,7 +109,7 @@ func (n *node) punchAddrs() []ma.Multiaddr {
 	addrs := slices.Clone(own)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, p := range n.places {
+	for _, p := range n.reservations {
 		if len(p.seenAs) == 0 {
 			continue
 		}
@@ -130,7 +129,7 @@ func (n *node) ping(ctx context.Context, p p2p.Peer) (p2p.Pong, error) {
 	if err != nil {
 		return p2p.Pong{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	relayed := n.relayed(id)
 	result, answered := <-ping.Ping(ctx, n, id)
@@ -138,66 +137,4 @@ func (n *node) ping(ctx context.Context, p p2p.Peer) (p2p.Pong, error) {
 		return p2p.Pong{}, errors.New("it is connected, but does not answer")
 	}
 	return p2p.Pong{Latency: result.RTT, Relayed: relayed}, result.Error
-}
-
-// A place is a reservation at a relay, through which the node can be dialled.
-type place struct {
-	held    bool
-	failure error
-	seenAs  ma.Multiaddr
-	lose    func() // ends the wait for renewal
-}
-
-// atRelay changes the place at a peer, if that is one of the node's relays.
-func (n *node) atRelay(id peer.ID, change func(*place)) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if p := n.places[id]; p != nil {
-		change(p)
-	}
-}
-
-// keepPlace reserves, and does so again before the reservation lapses and after each broken connection.
-// libp2p's AutoRelay would shun a relay for an hour after one failure, and ignore one on a private network.
-func (n *node) keepPlace(relay peer.AddrInfo) {
-	n.Peerstore().AddAddrs(relay.ID, relay.Addrs, peerstore.PermanentAddrTTL)
-	for retry := time.Second; n.life.Err() == nil; {
-		connection, lose := context.WithCancel(n.life)
-		n.atRelay(relay.ID, func(p *place) { p.lose = lose })
-		lapses, err := n.reserve(relay)
-		n.atRelay(relay.ID, func(p *place) { p.held, p.failure = err == nil, err })
-		if err != nil {
-			retry = min(2*retry, 30*time.Second)
-		} else {
-			retry = time.Second
-			select {
-			case <-connection.Done():
-				n.atRelay(relay.ID, func(p *place) { p.held = false })
-			case <-time.After(time.Until(lapses) / 2):
-			}
-		}
-		lose()
-		time.Sleep(retry / 2)
-	}
-}
-
-func (n *node) reserve(relay peer.AddrInfo) (lapses time.Time, err error) {
-	ctx, cancel := context.WithTimeout(n.life, 2*dialPatience)
-	defer cancel()
-	if err := n.dial(ctx, relay.ID); err != nil {
-		return lapses, err
-	}
-	reservation, err := circuit.Reserve(ctx, n, relay)
-	if err != nil {
-		return lapses, err
-	}
-	return reservation.Expiration, nil
-}
-
-// circuits are the addresses of any peer behind a relay.
-func circuits(relay peer.AddrInfo) (addrs []ma.Multiaddr) {
-	for _, addr := range relay.Addrs {
-		addrs = append(addrs, addr.Encapsulate(ma.StringCast("/p2p/"+relay.ID.String()+"/p2p-circuit")))
-	}
-	return addrs
 }

@@ -23,7 +23,7 @@ type Relay struct {
 
 // Serve prints the relay's addresses, one a line, and relays until ctx ends.
 func (r Relay) Serve(ctx context.Context, out io.Writer) error {
-	allowed := guestList{}
+	allowed := allowList{}
 	for _, given := range r.Peers {
 		if p, err := p2p.ParsePayload(given); err == nil {
 			given = p.ID
@@ -54,15 +54,15 @@ func (r Relay) Serve(ctx context.Context, out io.Writer) error {
 	if err := listenOn(host, r.Listen); err != nil {
 		return err
 	}
-	fmt.Fprintln(out, strings.Join(spell(publicAddrs(host), host.ID()), "\n"))
+	fmt.Fprintln(out, strings.Join(withID(publicAddrs(host), host.ID()), "\n"))
 	<-ctx.Done()
 	return nil
 }
 
-type guestList map[peer.ID]bool
+type allowList map[peer.ID]bool
 
-func (g guestList) AllowReserve(id peer.ID, _ ma.Multiaddr) bool { return g[id] }
+func (g allowList) AllowReserve(id peer.ID, _ ma.Multiaddr) bool { return g[id] }
 
-func (g guestList) AllowConnect(from peer.ID, _ ma.Multiaddr, to peer.ID) bool {
+func (g allowList) AllowConnect(from peer.ID, _ ma.Multiaddr, to peer.ID) bool {
 	return g[from] && g[to]
 }
