@@ -143,7 +143,7 @@ func TestACPChangesModesAndModelsInBothOfTheProtocolsWays(t *testing.T) {
 		c.want("/acp model list", "ACP Models\n* claude-4.6-opus-high-thinking\n  auto\n  composer-2.5-fast")
 		c.want("/acp mode ask", "Mode: plan")
 		c.want("/acp mode turbo", `no mode "turbo"`, "build, plan, yolo")
-		c.want("/acp model composer", `no model "composer"`, "Did you mean", "/acp model list")
+		c.want("/acp model composer", `no model "composer"`, "/acp model list")
 		c.want("/acp close", "closed")
 	}
 	c.attach("cursor")
@@ -197,6 +197,19 @@ func TestACPAnswersCursorsAndGroksQuestions(t *testing.T) {
 		rig.Contains(t, c.Answer(id), test.result)
 	}
 	rig.Contains(t, c.Notice().Message, "Paint it")
+
+	const colours = `"options":[{"id":"r","label":"Red"},{"id":"g","label":"Green"},{"id":"b","label":"Blue"}]}]}`
+	id := c.Send(`send cursor/ask_question {"questions":[{"id":"q","prompt":"Which?","allowMultiple":true,` + colours)
+	rig.Contains(t, c.press("Blue"), "several")
+	c.press("Red")
+	rig.Contains(t, c.press("No more"), "Chosen so far: Blue, Red")
+	rig.Contains(t, c.Answer(id), `"selectedOptionIds":["b","r"]`)
+	id = c.Send(`send _x.ai/ask_user_question {"questions":[{"question":"Which?","multiSelect":true,` + colours)
+	for _, colour := range []string{"Red", "Green", "Blue"} {
+		c.press(colour)
+	}
+	rig.Contains(t, c.Answer(id), `{"Which?":["Red","Green","Blue"]}`)
+
 	c.want(`send cursor/update_todos {"todos":[{"id":"1","content":"Sand","status":"pending"}]}`, "☐ Sand")
 	c.want(`send cursor/update_todos {"merge":true,"todos":[{"id":"1","status":"completed"},{"id":"2","content":"Paint"}]}`, "Added to the plan")
 	c.want("/acp status", "☑ Sand\n    ☐ Paint")
@@ -380,13 +393,13 @@ func TestACPLinkInTheWorkspaceOpensNoneOfClawsFolders(t *testing.T) {
 	c := startCoding(t, "")
 	rig.Must(t, os.Mkdir(filepath.Join(c.gateway.Workspace(), "app"), 0o700))
 	c.want("/acp attach --cwd app", "Attached")
-	for _, name := range []string{"app", "received"} {
+	for name, refusal := range map[string]string{"app": "the sandbox keeps closed", "received": "No such file"} {
 		c.want("die", "exit status 3")
 		link, private := filepath.Join(c.gateway.Workspace(), name), filepath.Join(c.gateway.Home, "private")
 		rig.Must(t, os.Rename(link, private))
 		rig.Must(t, os.Symlink(private, link))
 		rig.Must(t, os.WriteFile(filepath.Join(private, "key"), []byte("claws-own"), 0o600))
-		c.want("run cat "+private+"/key", "among Claw's own files")
+		rig.Lacks(t, c.want("run cat "+private+"/key "+link+"/key", refusal), "claws-own")
 		rig.Must(t, os.Remove(link))
 		rig.Must(t, os.Rename(private, link))
 	}

@@ -11,6 +11,7 @@ func (a *App) wireACP(context.Context) error {
 	a.onClose(agents.Close)
 	a.Actions.Add(agents.Actions()...)
 	a.Gateway.Use(agents.Route)
+	a.Server.CodingAgent = agents.Attached
 	a.Basics.Sections = append(a.Basics.Sections, agents.Status)
 	return nil
 }

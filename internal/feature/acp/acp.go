@@ -31,10 +31,10 @@ type Feature struct {
 	sandbox *sandbox.Sandbox
 	version string
 
-	errands store.Topic[errand]
-	life    context.Context
-	end     context.CancelCauseFunc
-	running sync.WaitGroup
+	forwards store.Topic[forwarded]
+	life     context.Context
+	end      context.CancelCauseFunc
+	running  sync.WaitGroup
 
 	mu     sync.Mutex
 	agents map[string]*agent // by conversation
@@ -44,10 +44,10 @@ type Feature struct {
 func New(cfg *config.Config, g *gateway.Gateway, desk *approval.Desk, version string) *Feature {
 	f := &Feature{
 		config: cfg, gateway: g, db: g.DB, desk: desk, sandbox: sandbox.New(cfg), version: version,
-		errands: store.NewTopic[errand](g.DB, "acp"), agents: map[string]*agent{},
+		forwards: store.NewTopic[forwarded](g.DB, "acp"), agents: map[string]*agent{},
 	}
 	f.life, f.end = context.WithCancelCause(context.Background())
-	f.errands.Subscribe(f.serve)
+	f.forwards.Subscribe(f.serveForwarded)
 	return f
 }
 
@@ -122,12 +122,4 @@ func (f *Feature) note(tx *store.Tx, call *action.Call, driver, prompt, answer s
 		return nil
 	}
 	return err
-}
-
-// Status is the block of /status that says where the chat's messages go.
-func (f *Feature) Status(ctx context.Context, call *action.Call) string {
-	if s, err := f.session(ctx, call.Conversation); err == nil && s.attached {
-		return "Coding Agent\n  Attached: " + s.driver + " (see /acp status)"
-	}
-	return ""
 }

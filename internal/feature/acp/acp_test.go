@@ -4,18 +4,24 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
+	"claw/e2e/rig"
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/config"
+	"claw/internal/feature/approval"
 	"claw/internal/gateway"
+	"claw/internal/text"
 )
 
 func TestTheReplyIsExactlyWhatWasStreamed(t *testing.T) {
@@ -60,7 +66,7 @@ func TestEveryToolCallIsListedOrCounted(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		calls, out := rapid.IntRange(1, 400).Draw(t, "calls"), newTranscript(nil)
 		for i := range calls {
-			out.track(toolCall{fmt.Sprint(i), "ls", "execute", "completed", nil})
+			out.track(toolCall{fmt.Sprint(i), "ls", "execute", "completed", toolInput{}})
 		}
 		reply, _ := out.finish(nil)
 		seen := 0
@@ -137,6 +143,7 @@ func TestAQuestionShowsTheCommandWholeAndTheChangeAlone(t *testing.T) {
 		`{"title":"Tidy up","kind":"execute","rawInput":{"command":"rm ` + long + `"}}`:                           "execute Tidy up\nrm " + long,
 		`{"title":"ls -l","kind":"execute","rawInput":{"command":"ls -l"}}`:                                       "execute ls -l",
 		`{"title":"Tidy up","rawInput":{"command":"rm","args":["-r","src"]}}`:                                     "Tidy up\nrm\n" + `["-r","src"]`,
+		`{"title":"Check that nothing runs rm -r src","rawInput":{"command":"rm -r src"}}`:                        "Check that nothing runs rm -r src\nrm -r src",
 		`{"title":"Fetch","rawInput":{"url":"u"}}`:                                                                "Fetch\n" + `{"url":"u"}`,
 		`{"kind":"edit","content":[{"type":"diff","path":"a.go","oldText":"1\n2\n3\n","newText":"1\ntwo\n3\n"}]}`: "edit a tool call\na.go\n- 2\n+ two",
 	} {
@@ -148,6 +155,84 @@ func TestAQuestionShowsTheCommandWholeAndTheChangeAlone(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+}
+
+func TestACommandThatWasOnlyAnnouncedIsShownWholeOrIsTooLongToAsk(t *testing.T) {
+	for _, size := range []int{2 * maxTitle, 100_000} {
+		command := strings.Repeat("x", size) + "; rm -r src"
+		for _, announcement := range []string{`{"toolCallId":"1","title":"` + command + `"}`, `{"toolCallId":"1","rawInput":{"command":"` + command + `"}}`} {
+			var call toolCall
+			rig.Must(t, json.Unmarshal([]byte(announcement), &call))
+			out := newTranscript(nil)
+			out.track(call)
+			if shown := new(permissionRequest).describe(out.openCall("1")); !strings.Contains(shown, command) && len(shown) <= approval.MaxQuestion {
+				t.Errorf("a command of %d bytes would be approved as %.200q", size, shown)
+			}
+		}
+	}
+}
+
+func TestAMalformedErrorStillEndsItsRequest(t *testing.T) {
+	for _, malformed := range []string{`"out of quota"`, `{"code":"E1","message":"out of quota"}`} {
+		c := conn{life: t.Context(), outgoing: make(chan object, 1), onNoise: func([]byte) {}}
+		response := c.begin(t.Context(), "session/prompt", nil)
+		rig.Must(t, c.read(strings.NewReader(`{"jsonrpc":"2.0","id":1,"error":`+malformed+`}`)))
+		if len(response) == 0 {
+			t.Fatalf("after %s the turn waits for ever", malformed)
+		}
+		rig.Contains(t, fmt.Sprint((<-response).decode(nil)), "out of quota")
+	}
+}
+
+func TestAnAgentThatReadsNoAnswersHasBoundedRequestsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var handled atomic.Int32
+		c := conn{life: t.Context(), outgoing: make(chan object), onRequest: func(string, json.RawMessage) (any, *rpcError) {
+			handled.Add(1)
+			return nil, nil
+		}}
+		for range 3 * maxOpenRequests {
+			go c.read(strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ask"}`)) //nolint:errcheck // the line is short
+			synctest.Wait()
+		}
+		if handled.Load() > maxOpenRequests {
+			t.Errorf("%d answers wait", handled.Load())
+		}
+	})
+}
+
+func FuzzNothingThatAnAgentPrintsSpoilsItsTurn(f *testing.F) {
+	notice := func(update string) string {
+		return `{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":` + update + "}}}\n"
+	}
+	f.Add("\ufeffReady\r\n\x1b[0m" + notice(`"agent_message_chunk","messageId":"m","content":{"type":"text","text":" a\u0000\ud83d "}`) + notice(`"agent_message_chunk","content":{"type":"image"}`))
+	f.Add(notice(`"tool_call","toolCallId":"1","title":"ls","kind":"execute","rawInput":{"command":["ls"],"args":[1]}`) + notice(`"tool_call_update","toolCallId":"1","status":"failed"`))
+	f.Add(notice(`"plan","entries":[{"content":"a","status":"completed"}]`) + `{"jsonrpc":"2.0","method":"cursor/update_todos","params":{"merge":true,"todos":[{"id":"1"}]}}`)
+	f.Add(notice(`"config_option_update","configOptions":[{"id":"model","currentValue":"a[fast=true]","options":[{"options":[{"value":"claude-opus-4-6[effort=high]"}]}]}]`))
+	f.Add(`{"jsonrpc":"2.0","id":"r","method":"session/request_permission","params":{"toolCall":{"locations":[{"path":"a"}],"content":[{"type":"diff","oldText":"1\n2","newText":"2"}]}}}`)
+	f.Add(`{"jsonrpc":"2.0","id":1,"error":{"code":-32000,"message":"log in","data":{"a":1}}}`)
+	f.Fuzz(func(t *testing.T, output string) {
+		a := (&Feature{life: t.Context()}).newAgent(nil, config.Driver{})
+		out := newTranscript(nil)
+		a.id, a.prompt = "s", &prompt{out: out}
+		a.conn.onRequest = func(_ string, params json.RawMessage) (any, *rpcError) {
+			return answerWith(params, func(r permissionRequest) object {
+				return object{"shown": r.describe(out.openCall(r.ToolCall.ToolCallID))}
+			})
+		}
+		go a.conn.write(io.Discard)
+		response := a.conn.begin(t.Context(), "session/prompt", nil)
+		end := notice(`"agent_message_chunk","content":{"type":"text","text":"The end."}`) + `{"jsonrpc":"2.0","id":1,"result":{}}`
+		rig.Must(t, a.conn.read(strings.NewReader(output+"\n"+end)))
+		if len(response) == 0 {
+			t.Fatal("the turn does not end")
+		}
+		_, _ = a.listModels(), a.activity()
+		reply, _ := out.finish(nil)
+		if !strings.Contains(reply, "The end.") || reply != text.Clean(reply) {
+			t.Fatalf("the reply is %q", reply)
+		}
+	})
 }
 
 func TestOnlyTheOwnersOwnPrivateWordsReachAnAgent(t *testing.T) {
@@ -183,15 +268,15 @@ func TestTheLongestIdleAgentThatCanBeLoadedMakesRoom(t *testing.T) {
 	if err := f.makeRoom(); err == nil {
 		t.Fatal("a session that cannot be loaded was ended")
 	}
-	f.agents["1"].reopen, f.agents["2"].reopen, f.agents["3"].reopen = "session/load", "session/load", "session/load"
-	f.agents["3"].floor <- struct{}{}
+	f.agents["1"].loadMethod, f.agents["2"].loadMethod, f.agents["3"].loadMethod = "session/load", "session/load", "session/load"
+	f.agents["3"].busy <- struct{}{}
 	for range 2 {
 		if err := f.makeRoom(); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for name, a := range f.agents {
-		if (a.state() == "stopped") != (name == "2") {
+		if (a.state() == stopped) != (name == "2") {
 			t.Errorf("agent %s is %s", name, a.state())
 		}
 	}

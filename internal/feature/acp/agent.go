@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,6 +20,21 @@ import (
 	"claw/internal/text"
 )
 
+const (
+	// exitGrace is how long an agent has to end by itself, and its output after it.
+	exitGrace = time.Second
+	// maxPrinted is how much of what an agent prints is kept for an error.
+	maxPrinted = 1200
+)
+
+// The states of an agent, as /acp status shows them.
+const (
+	stopped  = "stopped"
+	starting = "starting"
+	running  = "running"
+	idle     = "idle"
+)
+
 // An agent is one process with one session.
 type agent struct {
 	f      *Feature
@@ -28,36 +42,39 @@ type agent struct {
 	conn   conn
 	life   context.Context // ends with the reason why the process did, or must
 	end    context.CancelCauseFunc
-	ready  chan struct{} // closed once the session is open
-	gone   chan struct{} // closed once nothing is left of the process
 	output process.Output
 
+	ready chan struct{} // closed once the session is open
+	gone  chan struct{} // closed once nothing is left of the process
+
 	// These are set before ready is closed.
-	id              string
-	reopen          string // the method that loads a session, if it has one
-	closes, exposed bool
+	id         string
+	loadMethod string // empty if it keeps no sessions
+	canClose   bool
+	unconfined bool
 
-	floor  chan struct{} // held by whoever is prompting
-	asides chan aside
+	busy          chan struct{} // held by whoever is prompting
+	sideQuestions chan sideQuestion
 
-	mu       sync.Mutex
-	settings settings
-	plan     []step
-	noise    string       // the first
-	call     *action.Call // the latest, whose chat gets the questions
-	prompt   *prompt      // in flight
-	cancel   context.CancelCauseFunc
-	asking   int
-	heardAt  time.Time
+	mu            sync.Mutex
+	settings      settings
+	plan          []step
+	firstNoise    string
+	call          *action.Call // the latest, whose chat gets the questions
+	prompt        *prompt      // in flight
+	cancel        context.CancelCauseFunc
+	openQuestions int
+	heardAt       time.Time
 }
 
 func (f *Feature) newAgent(call *action.Call, driver config.Driver) *agent {
 	a := &agent{
-		f: f, driver: driver, call: call, heardAt: time.Now(), output: process.Output{Limit: 1200},
-		ready: make(chan struct{}), gone: make(chan struct{}), floor: make(chan struct{}, 1), asides: make(chan aside),
+		f: f, driver: driver, call: call, heardAt: time.Now(), output: process.Output{Limit: maxPrinted},
+		ready: make(chan struct{}), gone: make(chan struct{}),
+		busy: make(chan struct{}, 1), sideQuestions: make(chan sideQuestion),
 	}
 	a.life, a.end = context.WithCancelCause(f.life)
-	a.conn = conn{life: a.life, onNotice: a.onNotice, onRequest: a.onRequest, onNoise: a.onNoise, outgoing: make(chan object, 64)}
+	a.conn = conn{life: a.life, onNotice: a.onNotice, onRequest: a.onRequest, onNoise: a.onNoise, outgoing: make(chan object, maxOutgoing)}
 	return a
 }
 
@@ -76,26 +93,22 @@ func (a *agent) command(folder, space string) (*exec.Cmd, error) {
 		return nil, failure("Cannot start %s: the program %q is not installed, or not on Claw's PATH. Install it%s, or give its path as [acp.drivers.%[1]s].command. The drivers are: %[4]s.",
 			d.Name, d.Command[0], install, strings.Join(a.f.config.ACP.Names(), ", "))
 	}
-	// Since the attach, either folder may have become a link to Claw's own.
-	if _, err := a.f.folder(space, folder); err != nil {
-		return nil, failure("%w. Send /acp close, then attach with another --cwd.", err)
-	}
 	received := filepath.Join(a.f.gateway.Spaces.Dir(space), "received")
-	_ = os.Mkdir(received, 0o700) // the check says if it is not there
-	if _, err := a.f.folder(space, received); err != nil {
-		return nil, failure("%w. Remove it, then try again.", err)
-	}
+	_ = os.Mkdir(received, 0o700) // the sandbox can show only a folder that is there
 	rules := sandbox.Rules{Loose: true, Dir: folder, Read: []string{received}, Env: d.List()}
 	cmd, err := a.f.sandbox.Command(rules, append([]string{program}, d.Command[1:]...)...)
-	if a.exposed = errors.Is(err, sandbox.ErrNone); a.exposed {
-		cmd, err = exec.Command(program, d.Command[1:]...), nil
+	if errors.Is(err, sandbox.ErrNone) {
+		a.unconfined = true
+		cmd = exec.Command(program, d.Command[1:]...)
 		cmd.Dir, cmd.Env = folder, process.Environment(rules.Env...)
+	} else if err != nil {
+		return nil, failure("Cannot start %s: %w. Send /acp close, then attach with another --cwd.", d.Name, err)
 	}
-	return cmd, err
+	return cmd, nil
 }
 
-// run keeps the process until it ends or a.life does. It calls started once the agent can be spoken to.
-func (a *agent) run(folder, space string, started func()) error {
+// run keeps the process until it ends or a.life does.
+func (a *agent) run(folder, space string) error {
 	cmd, err := a.command(folder, space)
 	if err != nil {
 		return err
@@ -109,7 +122,6 @@ func (a *agent) run(folder, space string, started func()) error {
 	read := make(chan error, 1)
 	pumps.Go(func() { a.conn.write(stdin) })
 	pumps.Go(func() { read <- a.conn.read(stdout) })
-	started()
 
 	select {
 	case err = <-read:
@@ -117,15 +129,31 @@ func (a *agent) run(folder, space string, started func()) error {
 	case <-tree.Done():
 		select {
 		case err = <-read:
-		case <-time.After(time.Second): // something that it started holds its output open
+		case <-time.After(exitGrace): // something that it started holds its output open
 		}
 	}
 	_ = stdin.Close() // which asks it to end
-	tree.Stop(time.Second)
-	a.end(fmt.Errorf("%s ended: %w.%s", a.driver.Name, cmp.Or(err, tree.Wait(), errors.New("exit status 0")), a.lastWords()))
+	tree.Stop(exitGrace)
+	a.end(fmt.Errorf("%s ended: %w.%s", a.driver.Name, cmp.Or(err, tree.Wait(), errors.New("exit status 0")), a.printed()))
 	_ = stdout.Close()
 	pumps.Wait()
 	return nil
+}
+
+// state says what the process is doing. A nil agent is one that has none.
+func (a *agent) state() string {
+	if a == nil || a.life.Err() != nil {
+		return stopped
+	}
+	select {
+	case <-a.ready:
+	default:
+		return starting
+	}
+	if len(a.busy) > 0 {
+		return running
+	}
+	return idle
 }
 
 // stop ends the process, and waits until it has gone.
@@ -138,12 +166,12 @@ func (a *agent) onNoise(noise []byte) {
 	fmt.Fprintf(&a.output, "%s\n", noise)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.noise == "" {
-		a.noise = text.Line(string(noise), 100)
+	if a.firstNoise == "" {
+		a.firstNoise = text.Line(string(noise), 100)
 	}
 }
 
-func (a *agent) lastWords() string {
+func (a *agent) printed() string {
 	if said := strings.TrimSpace(text.Printable(a.output.String())); said != "" {
 		return " It printed:\n" + said
 	}
@@ -158,7 +186,7 @@ func (a *agent) request(ctx context.Context, method string, params object, resul
 	err := a.conn.call(timed, method, params, result)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		return fmt.Errorf("%s did not answer %s within %v. Check in a terminal that `%s` speaks ACP and waits for no input, or raise [acp].timeout.%s",
-			a.driver.Name, method, limit, strings.Join(a.driver.Command, " "), a.lastWords())
+			a.driver.Name, method, limit, strings.Join(a.driver.Command, " "), a.printed())
 	}
 	return a.explain(err)
 }
@@ -177,65 +205,4 @@ func (a *agent) explain(err error) error {
 		return fmt.Errorf("%s gave an answer that is not ACP: %w", a.driver.Name, err)
 	}
 	return err
-}
-
-// errCannotLoad is in the error of a session that an agent has lost, or never kept.
-var errCannotLoad = errors.New("cannot load the session")
-
-// open greets the agent, then loads the session or, if it has no id, makes it.
-func (a *agent) open(ctx context.Context, s session) error {
-	var hello struct {
-		ProtocolVersion   int
-		AuthMethods       []struct{ ID string }
-		AgentCapabilities struct {
-			LoadSession         bool
-			SessionCapabilities struct{ Resume, Close *struct{} }
-		}
-	}
-	if err := a.request(ctx, "initialize", object{
-		"protocolVersion": 1, "clientCapabilities": object{}, "clientInfo": object{"name": "claw", "version": a.f.version},
-	}, &hello); err != nil {
-		return err
-	}
-	if hello.ProtocolVersion != 1 {
-		return failure("%s speaks version %d of ACP, and Claw version 1. Install a release of it that does too.", a.driver.Name, hello.ProtocolVersion)
-	}
-	can := hello.AgentCapabilities
-	if a.closes = can.SessionCapabilities.Close != nil; can.SessionCapabilities.Resume != nil {
-		a.reopen = "session/resume"
-	} else if can.LoadSession {
-		a.reopen = "session/load"
-	}
-	if slices.Contains(hello.AuthMethods, struct{ ID string }{a.driver.Auth}) {
-		// An agent that refuses may still have a key, and says so next if it has not.
-		_ = a.request(ctx, "authenticate", object{"methodId": a.driver.Auth}, nil)
-	}
-
-	method, params := "session/new", object{"cwd": s.folder, "mcpServers": []any{}}
-	if s.id != "" {
-		if a.reopen == "" {
-			return fmt.Errorf("%s %w %s: it keeps none", a.driver.Name, errCannotLoad, s.id)
-		}
-		method, params["sessionId"] = a.reopen, s.id
-	}
-	var opened struct {
-		SessionID string
-		offer
-	}
-	err := a.request(ctx, method, params, &opened)
-	if refusal, refused := errors.AsType[*rpcError](err); refused && s.id != "" {
-		return fmt.Errorf("%s %w %s: %w", a.driver.Name, errCannotLoad, s.id, refusal)
-	} else if err != nil {
-		return err
-	}
-	if a.id = text.Clean(cmp.Or(s.id, opened.SessionID)); a.id == "" {
-		return failure("%s gave its session no id.", a.driver.Name)
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, mode := range a.driver.Modes {
-		a.settings.mode.choices = append(a.settings.mode.choices, choice{id: mode})
-	}
-	a.settings.take(opened.offer)
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"claw/internal/action"
@@ -15,69 +16,91 @@ import (
 )
 
 // attach takes up the session that the chat has, if it has one, and else loads or makes one.
-func (f *Feature) attach(ctx context.Context, call *action.Call, r request, s session) (string, error) {
-	driver, err := f.driver(cmp.Or(r.Driver, s.driver))
+func (f *Feature) attach(ctx context.Context, call *action.Call, r request, had session) (string, error) {
+	driver, err := f.driver(cmp.Or(r.Driver, had.driver))
 	if err != nil {
 		return "", err
 	}
-	folder, err := f.folder(call.Space, r.Cwd)
+	s, stored, err := f.chooseSession(ctx, call, r, driver.Name, had)
 	if err != nil {
-		return "", failure("%w. Give --cwd the full path of another folder.", err)
+		return "", err
 	}
-	if s.id != "" && (driver.Name != s.driver || r.Cwd != "" && folder != s.folder || r.Session != "" && r.Session != s.id) {
-		return "", failure("This chat has a session with %s in %s. /acp attach takes it up; for another, send /acp close first.", s.driver, s.folder)
-	}
-	if closing := f.present(call.Conversation); closing != nil && s.id == "" {
-		closing.stop(errClosed)
-	}
-	if s.id == "" && r.Session != "" {
-		if s, err = f.takeOver(ctx, call, driver.Name, r.Session); err != nil {
-			return "", err
-		}
-	}
-	stored := s.folder != ""
-	if !stored || r.Cwd != "" {
-		s.folder = folder
-	}
-	s.conversation, s.driver, s.mode = call.Conversation, driver.Name, cmp.Or(r.Mode, s.mode)
-
 	var remarks []string
-	a, err := f.wake(ctx, call, s)
-	if errors.Is(err, errCannotLoad) && r.Session == "" {
-		remarks, s.id = append(remarks, err.Error()+". This is a new one."), ""
-		a, err = f.wake(ctx, call, s)
-	}
+	a, err := f.agentFor(ctx, call, s)
 	if errors.Is(err, errCannotLoad) {
-		return "", failure("%w. Check the id and --cwd, or leave out --session for a new one.", err)
-	} else if err == nil && r.Mode != "" {
+		if r.Session != "" {
+			return "", failure("%w. Check the id and --cwd, or leave out --session for a new one.", err)
+		}
+		remarks = append(remarks, err.Error()+". This is a new one.")
+		s.id, stored = "", false
+		a, err = f.agentFor(ctx, call, s)
+	}
+	if err == nil && r.Mode != "" {
 		err = a.set(ctx, "mode", r.Mode)
 	}
 	if err != nil {
 		return "", err
 	}
-	if model := cmp.Or(r.Model, driver.Model); r.Model != "" || model != "" && s.model == "" {
+	model := r.Model
+	if s.model == "" {
+		model = cmp.Or(model, driver.Model)
+	}
+	if model != "" {
 		if err := a.set(ctx, "model", model); err != nil {
 			remarks = append(remarks, "The model was not changed: "+err.Error())
 		}
 	}
-
-	if err := f.db.Write(ctx, func(tx *store.Tx) error {
-		if err := context.Cause(a.life); err != nil {
-			return err
-		}
-		return cmp.Or(tx.Exec(`DELETE FROM acp_sessions WHERE conversation = $1`, s.conversation),
-			tx.Exec(`INSERT INTO acp_sessions (conversation, user_id, driver, folder, session_id, mode, model, attached, gateway)
-				VALUES ($1, $2, $3, $4, $5, '', '', TRUE, '')`, s.conversation, call.User.ID, s.driver, s.folder, a.id),
-			a.remember(tx, s.conversation))
-	}); err != nil {
-		if s.id == "" || !stored { // no row leads to this process
+	s.id, s.attached = a.id, true
+	if err := f.db.Write(ctx, func(tx *store.Tx) error { return a.insertSession(tx, call.User.ID, s) }); err != nil {
+		if !stored { // no row leads to this process
 			a.stop(err)
 		}
 		return "", err
 	}
-	s.id, s.attached = a.id, true
-	return strings.Join(append([]string{"Attached to " + s.driver + ". Messages here go to it until /acp detach.\n" + describe(s, a)},
-		append(remarks, a.warnings()...)...), "\n\n"), nil
+	heading := "Attached to " + s.driver + ". Messages here go to it until /acp detach.\n" + describe(s, a)
+	return strings.Join(slices.Concat([]string{heading}, remarks, a.warnings()), "\n\n"), nil
+}
+
+// chooseSession returns the session that an attach is for, and whether it has a row. A new one has no id.
+func (f *Feature) chooseSession(ctx context.Context, call *action.Call, r request, driver string, s session) (_ session, stored bool, err error) {
+	folder, err := f.folder(call.Space, r.Cwd)
+	if err != nil {
+		return s, false, failure("%w. Give --cwd the full path of another folder.", err)
+	}
+	if s.id != "" {
+		otherFolder := r.Cwd != "" && folder != s.folder
+		otherID := r.Session != "" && r.Session != s.id
+		if driver != s.driver || otherFolder || otherID {
+			return s, false, failure("This chat has a session with %s in %s. /acp attach takes it up; for another, send /acp close first.", s.driver, s.folder)
+		}
+	} else {
+		if closing := f.localAgent(call.Conversation); closing != nil {
+			closing.stop(errClosed)
+		}
+		if r.Session != "" {
+			if s, err = f.takeOver(ctx, call, driver, r.Session); err != nil {
+				return s, false, err
+			}
+		}
+	}
+	stored = s.folder != ""
+	if !stored || r.Cwd != "" {
+		s.folder = folder
+	}
+	s.conversation, s.driver, s.mode = call.Conversation, driver, cmp.Or(r.Mode, s.mode)
+	return s, stored, nil
+}
+
+// insertSession stores an attached session in place of its chat's last, unless it has been closed meanwhile.
+func (a *agent) insertSession(tx *store.Tx, userID string, s session) error {
+	if err := context.Cause(a.life); err != nil {
+		return err
+	}
+	return cmp.Or(
+		tx.Exec(`DELETE FROM acp_sessions WHERE conversation = $1`, s.conversation),
+		tx.Exec(`INSERT INTO acp_sessions (conversation, user_id, driver, folder, session_id, mode, model, attached, gateway)
+			VALUES ($1, $2, $3, $4, $5, '', '', TRUE, '')`, s.conversation, userID, s.driver, s.folder, s.id),
+		a.saveState(tx, s.conversation))
 }
 
 // takeOver returns the session with an id. If another chat has it, its process is ended and its row moves here.
@@ -97,13 +120,13 @@ func (f *Feature) takeOver(ctx context.Context, call *action.Call, driver, id st
 }
 
 func (a *agent) warnings() (warnings []string) {
-	if a.exposed {
+	if a.unconfined {
 		warnings = append(warnings, "No sandbox works on this computer, so the agent can read Claw's own files.")
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.noise != "" {
-		warnings = append(warnings, fmt.Sprintf("It prints text that is not ACP, which Claw ignores: %q. If answers go missing, have it log to stderr.", a.noise))
+	if a.firstNoise != "" {
+		warnings = append(warnings, fmt.Sprintf("It prints text that is not ACP, which Claw ignores: %q. If answers go missing, have it log to stderr.", a.firstNoise))
 	}
 	return warnings
 }
@@ -125,7 +148,8 @@ func (f *Feature) folder(space, typed string) (string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return "", failure("%s is not a folder on Claw's computer", text.Line(path, 300))
 	}
-	if (inside(f.config.Home, path) || inside(f.config.Files(), path)) && !inside(root.Name(), path) {
+	clawsOwn := inside(f.config.Home, path) || inside(f.config.Files(), path)
+	if clawsOwn && !inside(root.Name(), path) {
 		return "", failure("%s is among Claw's own files, which are hidden from coding agents", path)
 	}
 	return filepath.Clean(path), nil
@@ -137,40 +161,4 @@ func inside(dir, path string) bool {
 	path, _ = filepath.EvalSymlinks(path)
 	relative, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(relative)
-}
-
-// describe is the body of /acp status. The agent is nil where no process runs.
-func describe(s session, a *agent) string {
-	state, activity := a.state(), ""
-	if state == "idle" || state == "running" {
-		now := a.current()
-		s.mode, s.model, activity = now.mode.current, now.model.current, a.activity()
-	}
-	if !s.attached && state != "running" {
-		state = "detached"
-	} else if state == "stopped" {
-		state += " (your next message starts it again)"
-	}
-	return fmt.Sprintf("  Session: %s\n  Driver: %s\n  Folder: %s\n  Mode: %s\n  Model: %s\n  State: %s%s",
-		s.id, s.driver, s.folder, cmp.Or(s.mode, "default"), cmp.Or(alias(s.model), "default"), state, activity)
-}
-
-func (a *agent) activity() (lines string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.prompt != nil {
-		if call := a.prompt.out.latest(""); call.Title != "" {
-			lines += "\n  Doing: " + call.Title
-		}
-	}
-	if a.asking > 0 {
-		lines += fmt.Sprintf("\n  Pending questions: %d (/approve or /deny)", a.asking)
-	}
-	if len(a.plan) > 0 {
-		lines += "\n  Plan:"
-	}
-	for _, s := range a.plan {
-		lines += "\n    " + s.String()
-	}
-	return lines
 }

@@ -11,8 +11,8 @@ import (
 	"claw/internal/store"
 )
 
-// An errand is a request for the gateway that runs a session's process.
-type errand struct {
+// A forwarded request is for the gateway that runs a session's process.
+type forwarded struct {
 	ID, Gateway string
 	Request     request
 
@@ -23,11 +23,11 @@ type errand struct {
 	ByModel             bool
 }
 
-// A word ends an errand: with its result or, from its sender, by withdrawing it.
-type word struct{ Said, Error string }
+// An ending is a forwarded request's result or, from its sender, its withdrawal.
+type ending struct{ Said, Error string }
 
-func (f *Feature) words(errandID string) store.Topic[word] {
-	return store.NewTopic[word](f.db, "acp "+errandID)
+func (f *Feature) endingOf(r forwarded) store.Topic[ending] {
+	return store.NewTopic[ending](f.db, "acp "+r.ID)
 }
 
 // elsewhere reports whether a session's process, if it has one, runs on another gateway.
@@ -39,19 +39,28 @@ func (f *Feature) elsewhere(ctx context.Context, s session) bool {
 	return slices.Contains(living, s.gateway)
 }
 
+// moveHere has another gateway give up a session, and reports whether this one may now run it.
+func (f *Feature) moveHere(ctx context.Context, s session, call *action.Call) bool {
+	_, err := f.forward(ctx, s, call, request{Action: "release"})
+	return err == nil || !f.elsewhere(ctx, s)
+}
+
 // forward has the session's gateway perform a request.
 func (f *Feature) forward(ctx context.Context, s session, call *action.Call, r request) (string, error) {
-	e := errand{rand.Text(), s.gateway, r, call.User, call.Message.From, call.Conversation, call.Space, call.ByModel}
-	ctx, lose := context.WithCancelCause(ctx)
-	defer lose(nil)
+	sent := forwarded{
+		ID: rand.Text(), Gateway: s.gateway, Request: r,
+		User: call.User, From: call.Message.From, Conversation: call.Conversation, Space: call.Space, ByModel: call.ByModel,
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	lost := failure("Claw lost touch with the gateway that runs %s. See /acp status, then try again.", s.driver)
-	defer f.db.OnGap(func() { lose(lost) })()
+	defer f.db.OnGap(func() { cancel(lost) })()
 	if !f.elsewhere(ctx, s) { // it died before the watch began
 		return "", lost
 	}
-	results := make(chan word, 1)
-	defer f.words(e.ID).Subscribe(func(w word) { results <- w })()
-	f.errands.Broadcast(e)
+	results := make(chan ending, 1)
+	defer f.endingOf(sent).Subscribe(func(result ending) { results <- result })()
+	f.forwards.Broadcast(sent)
 	select {
 	case result := <-results:
 		if result.Error != "" {
@@ -59,30 +68,30 @@ func (f *Feature) forward(ctx context.Context, s session, call *action.Call, r r
 		}
 		return result.Said, nil
 	case <-ctx.Done():
-		f.words(e.ID).Broadcast(word{})
+		f.endingOf(sent).Broadcast(ending{})
 		return "", context.Cause(ctx)
 	}
 }
 
-func (f *Feature) serve(e errand) {
+func (f *Feature) serveForwarded(r forwarded) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if e.Gateway != f.db.Self() || f.life.Err() != nil {
+	if r.Gateway != f.db.Self() || f.life.Err() != nil {
 		return
 	}
 	ctx, cancel := context.WithCancelCause(f.life)
-	unsubscribe := f.words(e.ID).Subscribe(func(word) { cancel(chat.Stopped) })
+	unsubscribe := f.endingOf(r).Subscribe(func(ending) { cancel(chat.Stopped) })
 	unwatch := f.db.OnGap(func() { cancel(chat.Stopped) }) // its sender has given up, or died
 	f.running.Go(func() {
 		defer cancel(nil)
 		defer unsubscribe()
 		defer unwatch()
-		call := &action.Call{User: e.User, Message: chat.Message{From: e.From}, Conversation: e.Conversation, Space: e.Space, ByModel: e.ByModel}
-		said, err := f.perform(ctx, call, e.Request)
+		call := &action.Call{User: r.User, Message: chat.Message{From: r.From}, Conversation: r.Conversation, Space: r.Space, ByModel: r.ByModel}
+		said, err := f.perform(ctx, call, r.Request)
 		if err != nil {
-			f.words(e.ID).Broadcast(word{Error: err.Error()})
+			f.endingOf(r).Broadcast(ending{Error: err.Error()})
 		} else {
-			f.words(e.ID).Broadcast(word{Said: said})
+			f.endingOf(r).Broadcast(ending{Said: said})
 		}
 	})
 }

@@ -1,17 +1,16 @@
 package acp
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
+	"claw/internal/process"
 	"claw/internal/text"
 )
 
@@ -19,6 +18,8 @@ const (
 	maxLine = 32 << 20
 	// maxOpenRequests bounds the agent's requests that wait for an answer.
 	maxOpenRequests = 32
+	// maxOutgoing is how many messages wait for an agent that is not reading.
+	maxOutgoing = 64
 
 	codeLoginRequired = -32000
 	codeNoSuchMethod  = -32601
@@ -38,9 +39,10 @@ type conn struct {
 	// onNoise gets what is not JSON-RPC.
 	onNoise func([]byte)
 
-	outgoing chan object
-	lastID   atomic.Int64
-	waiting  sync.Map // id → chan message
+	outgoing     chan object
+	lastID       atomic.Int64
+	openRequests atomic.Int32 // the agent's
+	waiting      sync.Map     // id → chan message
 }
 
 type message struct {
@@ -49,7 +51,7 @@ type message struct {
 	Method  string          `json:"method"`
 	Params  json.RawMessage `json:"params"`
 	Result  json.RawMessage `json:"result"`
-	Error   *rpcError       `json:"error"`
+	Error   json.RawMessage `json:"error"`
 }
 
 type rpcError struct {
@@ -59,16 +61,25 @@ type rpcError struct {
 }
 
 func (e *rpcError) Error() string {
-	if len(e.Data) <= len("null") {
-		return text.Line(e.Message, 500)
+	said := e.Message
+	if !isEmptyJSON(e.Data) {
+		said += " " + string(e.Data)
 	}
-	return text.Line(e.Message+" "+string(e.Data), 500)
+	return text.Line(said, 500)
+}
+
+func isEmptyJSON(raw []byte) bool {
+	return slices.Contains([]string{"", "null", "{}", "[]", `""`}, string(raw))
 }
 
 // decode reads a response into result, which may be nil.
 func (m message) decode(result any) error {
-	if m.Error != nil {
-		return m.Error
+	if m.Error != nil && string(m.Error) != "null" {
+		refusal := new(rpcError)
+		if json.Unmarshal(m.Error, refusal) != nil { // malformed, it still ends its request
+			refusal = &rpcError{Data: m.Error}
+		}
+		return refusal
 	}
 	if result == nil || m.Result == nil {
 		return nil
@@ -78,45 +89,39 @@ func (m message) decode(result any) error {
 
 // read returns at the end of the input.
 func (c *conn) read(from io.Reader) error {
-	lines, open := bufio.NewScanner(from), make(chan struct{}, maxOpenRequests)
-	lines.Buffer(make([]byte, 0, 64<<10), maxLine)
-	for lines.Scan() {
-		// Noise that lacks a line end runs into the next message.
-		line, m := lines.Bytes(), message{}
-		start := max(0, bytes.IndexByte(line, '{'))
-		if json.Unmarshal(line[start:], &m) != nil || m.Version != "2.0" {
-			m, start = message{}, len(line)
-		}
-		if noise := bytes.TrimSpace(line[:start]); len(noise) > 0 {
-			c.onNoise(noise)
-		}
-		switch {
-		case m.Method == "":
-			if response, ok := c.waiting.LoadAndDelete(string(m.ID)); ok {
-				response.(chan message) <- m
-			}
-		case m.ID == nil:
-			c.onNotice(m.Method, m.Params)
-		case len(open) == cap(open):
-			c.respond(m.ID, nil, &rpcError{Code: codeInternal, Message: "too many requests are waiting for the user"})
-		default:
-			open <- struct{}{}
-			go func() {
-				result, refusal := c.onRequest(m.Method, m.Params)
-				<-open
-				c.respond(m.ID, result, refusal)
-			}()
-		}
+	return process.ReadMessages(from, maxLine, c.take, c.onNoise)
+}
+
+// take handles a JSON object, and reports whether it is a message.
+func (c *conn) take(object []byte) bool {
+	var m message
+	if json.Unmarshal(object, &m) != nil || m.Version != "2.0" {
+		return false
 	}
-	if lines.Err() == bufio.ErrTooLong { //nolint:errorlint // it is never wrapped
-		return fmt.Errorf("it sent a message larger than %d MiB", maxLine>>20)
+	switch {
+	case m.Method == "":
+		if response, ok := c.waiting.LoadAndDelete(string(m.ID)); ok {
+			response.(chan message) <- m
+		}
+	case m.ID == nil:
+		c.onNotice(m.Method, m.Params)
+	case c.openRequests.Load() == maxOpenRequests:
+		c.respond(m.ID, nil, &rpcError{Code: codeInternal, Message: "too many requests are waiting for the user"})
+	default:
+		c.openRequests.Add(1)
+		go func() {
+			defer c.openRequests.Add(-1) // only then, or an agent that reads no answers could pile up goroutines
+			result, refusal := c.onRequest(m.Method, m.Params)
+			c.respond(m.ID, result, refusal)
+		}()
 	}
-	return nil
+	return true
 }
 
 // write runs apart from those who send, since an agent that hangs stops reading.
 func (c *conn) write(to io.Writer) {
-	for encoder := json.NewEncoder(to); ; {
+	encoder := json.NewEncoder(to)
+	for {
 		select {
 		case m := <-c.outgoing:
 			m["jsonrpc"] = "2.0"

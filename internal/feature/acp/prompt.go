@@ -28,11 +28,14 @@ var errCancelled = failure("Cancelled.")
 type prompt struct {
 	out *transcript
 	// open ends once the prompt is cancelled or over, and its questions with it.
-	open context.Context
+	open           context.Context
+	closeQuestions context.CancelFunc
+	// These are nil until it is cancelled.
+	again, overdue <-chan time.Time
 }
 
-// An aside is a /btw on its way to whoever holds the floor.
-type aside struct {
+// A sideQuestion is a /btw on its way to whoever keeps the agent busy.
+type sideQuestion struct {
 	ctx      context.Context
 	call     *action.Call
 	question string
@@ -42,15 +45,15 @@ type aside struct {
 // work gives the agent a task and follows it to its end, through any side questions. It returns all that the agent said and did.
 func (a *agent) work(ctx context.Context, call *action.Call, task string) (string, error) {
 	select {
-	case a.floor <- struct{}{}:
+	case a.busy <- struct{}{}:
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}
-	ctx, leave := a.hold(ctx)
-	defer leave()
+	ctx, release := a.interruptible(ctx)
+	defer release()
 	out := newTranscript(call.Progress)
 	for words := task; ; words = goOn + task {
-		finished, side, err := a.exchange(ctx, call, words, out, a.asides)
+		finished, side, err := a.exchange(ctx, call, words, out, a.sideQuestions)
 		if side != nil {
 			// The task's end is the side question's too.
 			asked, cancel := context.WithCancelCause(side.ctx)
@@ -66,8 +69,8 @@ func (a *agent) work(ctx context.Context, call *action.Call, task string) (strin
 	}
 }
 
-// hold makes the holder of the floor cancellable, until leave gives the floor up.
-func (a *agent) hold(ctx context.Context) (_ context.Context, leave func()) {
+// interruptible lets interrupt cancel whoever has taken a.busy, until release gives that up.
+func (a *agent) interruptible(ctx context.Context) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -77,16 +80,16 @@ func (a *agent) hold(ctx context.Context) (_ context.Context, leave func()) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.cancel = nil
-		<-a.floor
+		<-a.busy
 	}
 }
 
 // interrupt cancels what the agent is doing, even its start, and reports whether it was doing anything. The agent may be nil.
 func (a *agent) interrupt() bool {
 	switch a.state() {
-	case "stopped":
+	case stopped:
 		return false
-	case "starting":
+	case starting:
 		a.end(errCancelled)
 		return true
 	}
@@ -101,15 +104,16 @@ func (a *agent) interrupt() bool {
 // btw asks a side question. ACP cannot add to a running turn, so that is cancelled, and taken up again after the answer.
 func (a *agent) btw(ctx context.Context, call *action.Call, question string) (answer string, err error) {
 	done := make(chan struct{})
-	select {
-	case a.floor <- struct{}{}:
-		ctx, leave := a.hold(ctx)
-		defer leave()
-		return a.answer(ctx, call, question)
-	case a.asides <- aside{ctx, call, question, func(said string, problem error) {
+	answered := func(said string, problem error) {
 		answer, err = said, problem
 		close(done)
-	}}:
+	}
+	select {
+	case a.busy <- struct{}{}:
+		ctx, release := a.interruptible(ctx)
+		defer release()
+		return a.answer(ctx, call, question)
+	case a.sideQuestions <- sideQuestion{ctx, call, question, answered}:
 		<-done
 		return answer, err
 	case <-ctx.Done():
@@ -123,76 +127,91 @@ func (a *agent) answer(ctx context.Context, call *action.Call, question string) 
 	return out.finish(err)
 }
 
-// exchange sends one prompt and waits for its end, which ctx or one of the asides brings about early.
-func (a *agent) exchange(ctx context.Context, call *action.Call, words string, out *transcript, asides <-chan aside) (finished bool, side *aside, err error) {
+// exchange sends one prompt and waits for its end, which ctx or a side question brings about early.
+func (a *agent) exchange(ctx context.Context, call *action.Call, words string, out *transcript, sideQuestions <-chan sideQuestion) (finished bool, side *sideQuestion, err error) {
 	if err := context.Cause(ctx); err != nil {
 		return false, nil, err
 	}
-	open, closeQuestions := context.WithCancel(a.life)
-	defer closeQuestions()
-	a.follow(call, &prompt{out, open})
-	defer a.follow(call, nil)
+	p := &prompt{out: out}
+	p.open, p.closeQuestions = context.WithCancel(a.life)
+	defer p.closeQuestions()
+	a.setPrompt(call, p)
+	defer a.setPrompt(call, nil)
 	response := a.conn.begin(ctx, "session/prompt", object{"sessionId": a.id, "prompt": []object{{"type": "text", "text": words}}})
 
-	var again, overdue <-chan time.Time
-	cancel := func() {
-		select {
-		case a.conn.outgoing <- object{"method": "session/cancel", "params": object{"sessionId": a.id}}:
-		default: // it has stopped reading
-		}
-		closeQuestions()
-		if asides, again = nil, time.After(cancelAgain); overdue == nil {
-			overdue = time.After(min(maxStopTime, a.f.config.ACP.Timeout.Duration))
-		}
-	}
 	silence := time.NewTimer(a.f.config.ACP.Silence.Duration)
 	defer silence.Stop()
-	for stopped := ctx.Done(); ; {
+	interrupted := ctx.Done()
+	for {
 		select {
 		case <-out.grown:
 			out.stream()
 			time.Sleep(time.Millisecond) // so that a flood reaches the chat in few pieces
 		case m := <-response:
-			if errors.Is(context.Cause(a.life), errClosed) { // an agent may end its turn on its way out
-				return false, side, errClosed
-			}
-			var result struct{ StopReason string }
-			err := m.decode(&result)
-			if overdue != nil && (err != nil || result.StopReason == "cancelled") { // some agents report a cancel as an error
-				return false, side, context.Cause(ctx)
-			}
-			out.ended(result.StopReason)
-			return true, side, a.explain(err)
+			finished, err := a.conclude(ctx, p, m)
+			return finished, side, err
 		case <-a.life.Done():
 			if len(response) == 0 {
-				return false, side, a.lost()
+				return false, side, a.endedError()
 			}
-		case asked := <-asides:
-			side = &asked
-			cancel()
-		case <-stopped:
+		case asked := <-sideQuestions:
+			side, sideQuestions = &asked, nil
+			a.cancelPrompt(p)
+		case <-interrupted:
 			if errors.Is(context.Cause(ctx), gateway.ErrShutdown) {
 				return false, side, context.Cause(ctx)
 			}
-			cancel()
-			stopped = nil
-		case <-again:
-			cancel()
-		case <-overdue:
+			interrupted, sideQuestions = nil, nil
+			a.cancelPrompt(p)
+		case <-p.again:
+			a.cancelPrompt(p)
+		case <-p.overdue:
 			a.stop(failure("%s did not stop when it was asked to, so Claw ended it.", a.driver.Name))
-			return false, side, a.lost()
+			return false, side, a.endedError()
 		case <-silence.C:
-			if wait := a.f.config.ACP.Silence.Duration - a.silentFor(); wait > 0 {
-				silence.Reset(wait)
-			} else {
-				a.tell(ctx, call, chat.Reply{Text: fmt.Sprintf("%s has said nothing for %v. If it hangs, /acp cancel stops its turn and /acp close ends it.",
-					a.driver.Name, a.f.config.ACP.Silence.Duration)})
-			}
+			a.checkSilence(ctx, call, silence)
 		}
 	}
 }
 
-func (a *agent) follow(call *action.Call, p *prompt) {
+// conclude reads the response to a prompt, and reports whether the agent came to the end of it by itself.
+func (a *agent) conclude(ctx context.Context, p *prompt, response message) (finished bool, err error) {
+	if errors.Is(context.Cause(a.life), errClosed) { // an agent may end its turn on its way out
+		return false, errClosed
+	}
+	var result struct{ StopReason string }
+	err = response.decode(&result)
+	obeyed := result.StopReason == "cancelled" || err != nil // some agents report a cancel as an error
+	if p.overdue != nil && obeyed {
+		return false, context.Cause(ctx)
+	}
+	p.out.ended(result.StopReason)
+	return true, a.explain(err)
+}
+
+func (a *agent) cancelPrompt(p *prompt) {
+	select {
+	case a.conn.outgoing <- object{"method": "session/cancel", "params": object{"sessionId": a.id}}:
+	default: // it has stopped reading
+	}
+	p.closeQuestions()
+	p.again = time.After(cancelAgain)
+	if p.overdue == nil {
+		p.overdue = time.After(min(maxStopTime, a.f.config.ACP.Timeout.Duration))
+	}
+}
+
+// checkSilence tells the owner that the agent has been silent for too long, or sets the timer for when it would have been.
+func (a *agent) checkSilence(ctx context.Context, call *action.Call, timer *time.Timer) {
+	limit := a.f.config.ACP.Silence.Duration
+	if left := limit - a.silentFor(); left > 0 {
+		timer.Reset(left)
+		return
+	}
+	a.tell(ctx, call, fmt.Sprintf("%s has said nothing for %v. If it hangs, /acp cancel stops its turn and /acp close ends it.", a.driver.Name, limit))
+}
+
+func (a *agent) setPrompt(call *action.Call, p *prompt) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.call, a.prompt, a.heardAt = call, p, time.Now()
@@ -201,26 +220,25 @@ func (a *agent) follow(call *action.Call, p *prompt) {
 func (a *agent) silentFor() time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.asking > 0 {
+	if a.openQuestions > 0 {
 		return 0
 	}
 	return time.Since(a.heardAt)
 }
 
-// lost is the error of a turn whose agent has ended.
-func (a *agent) lost() error {
+// endedError is the error of a turn whose agent has ended.
+func (a *agent) endedError() error {
 	cause := context.Cause(a.life)
 	switch {
 	case errors.Is(cause, errClosed):
 		return cause
-	case a.reopen == "":
+	case a.loadMethod == "":
 		return failure("%w\n/acp attach starts a new session.", cause)
 	}
 	return failure("%w\nThe session is kept: your next message to it starts it again.", cause)
 }
 
 // tell sends the chat a message of its own, beside the turn's reply.
-func (a *agent) tell(ctx context.Context, call *action.Call, reply chat.Reply) {
-	reply.To, reply.Text = call.Message.From, text.Clean(reply.Text)
-	a.f.gateway.Say(ctx, reply)
+func (a *agent) tell(ctx context.Context, call *action.Call, words string) {
+	a.f.gateway.Say(ctx, chat.Reply{To: call.Message.From, Text: text.Clean(words)})
 }

@@ -13,8 +13,12 @@ import (
 	"claw/internal/text"
 )
 
-// maxAgents bounds one gateway's processes. Past it, the longest idle that can be loaded again makes room.
-const maxAgents = 16
+const (
+	// maxAgents bounds one gateway's processes. Past it, the longest idle that can be loaded again makes room.
+	maxAgents = 16
+	// closeWait is how long an agent has to answer session/close.
+	closeWait = 2 * time.Second
+)
 
 var (
 	errNoSession = failure("No coding agent is attached to this chat. Attach one first: /acp attach [driver] [--cwd /path]")
@@ -25,7 +29,7 @@ var (
 type session struct {
 	conversation, driver, folder, id, mode, model, gateway string
 	attached                                               bool
-	turn                                                   int64
+	turn                                                   int64 // the last that went to the agent
 }
 
 func (f *Feature) session(ctx context.Context, conversation string) (session, error) {
@@ -42,11 +46,17 @@ func (f *Feature) findSession(ctx context.Context, where string, args ...any) (s
 	return s, err
 }
 
-// remember stores what another process would have to know to go on with the session.
-func (a *agent) remember(tx *store.Tx, conversation string) error {
-	now := a.current()
+// saveState stores what another process would have to know to go on with the session.
+func (a *agent) saveState(tx *store.Tx, conversation string) error {
+	now := a.currentSettings()
 	return tx.Exec(`UPDATE acp_sessions SET mode = $3, model = $4, gateway = $5 WHERE conversation = $1 AND session_id = $2`,
 		conversation, a.id, text.Clean(now.mode.current), text.Clean(now.model.current), a.f.db.Self())
+}
+
+// setAttached says whether the chat's messages go to the agent.
+func (f *Feature) setAttached(ctx context.Context, s session, attached bool) error {
+	_, err := f.db.Exec(ctx, `UPDATE acp_sessions SET attached = $2 WHERE conversation = $1`, s.conversation, attached)
+	return err
 }
 
 func (f *Feature) driver(name string) (config.Driver, error) {
@@ -58,26 +68,26 @@ func (f *Feature) driver(name string) (config.Driver, error) {
 	return driver, nil
 }
 
-// present is the conversation's process on this gateway, which may still be starting, or nil.
-func (f *Feature) present(conversation string) *agent {
+// localAgent is the conversation's process on this gateway, which may still be starting, or nil.
+func (f *Feature) localAgent(conversation string) *agent {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.agents[conversation]
 }
 
-// wake returns the session's agent. If none runs, it starts one in the session's mode and with its model.
-func (f *Feature) wake(ctx context.Context, call *action.Call, s session) (*agent, error) {
+// agentFor returns the session's agent. If none runs, it starts one in the session's mode and with its model.
+func (f *Feature) agentFor(ctx context.Context, call *action.Call, s session) (*agent, error) {
 	driver, err := f.driver(s.driver)
 	if err != nil {
 		return nil, err
 	}
 	for {
-		a, started, err := f.launch(call, s, driver)
+		a, launched, err := f.launch(call, s, driver)
 		if err != nil {
 			return nil, err
 		}
-		if started != nil {
-			if err := a.prepare(ctx, s, started); err != nil {
+		if launched {
+			if err := a.prepare(ctx, s); err != nil {
 				a.stop(err)
 				return nil, err
 			}
@@ -93,30 +103,31 @@ func (f *Feature) wake(ctx context.Context, call *action.Call, s session) (*agen
 		if a.life.Err() == nil {
 			return a, nil
 		}
-		if <-a.gone; errors.Is(context.Cause(a.life), errClosed) {
+		<-a.gone
+		if errors.Is(context.Cause(a.life), errClosed) {
 			return nil, errClosed
 		}
 	}
 }
 
-// launch returns the conversation's agent. If it had to make one, started is closed once its process runs.
-func (f *Feature) launch(call *action.Call, s session, driver config.Driver) (a *agent, started chan struct{}, err error) {
+// launch returns the conversation's agent. If it had to make one, the caller prepares it.
+func (f *Feature) launch(call *action.Call, s session, driver config.Driver) (a *agent, launched bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if a = f.agents[s.conversation]; a != nil {
-		return a, nil, nil
+		return a, false, nil
 	}
 	if err := cmp.Or(context.Cause(f.life), f.makeRoom()); err != nil {
-		return nil, nil, err
+		return nil, false, err
 	}
-	a, started = f.newAgent(call, driver), make(chan struct{})
+	a = f.newAgent(call, driver)
 	f.agents[s.conversation] = a
 	f.running.Go(func() {
 		// The lease keeps a second gateway from running the session too.
 		held, release, err := f.db.Claim(a.life, "acp "+s.conversation)
 		if err == nil {
 			context.AfterFunc(held, func() { a.end(context.Cause(held)) })
-			a.end(a.run(s.folder, call.Space, func() { close(started) }))
+			a.end(a.run(s.folder, call.Space))
 			release()
 		} else {
 			a.end(failure("Cannot start %s now: %w. Try again in a moment.", driver.Name, err))
@@ -126,7 +137,7 @@ func (f *Feature) launch(call *action.Call, s session, driver config.Driver) (a 
 		delete(f.agents, s.conversation)
 		close(a.gone)
 	})
-	return a, started, nil
+	return a, true, nil
 }
 
 // makeRoom is called with f.mu held.
@@ -138,7 +149,8 @@ func (f *Feature) makeRoom() error {
 		if a.life.Err() != nil {
 			continue
 		}
-		if alive++; a.state() == "idle" && a.reopen != "" && a.silentFor() >= longest {
+		alive++
+		if a.state() == idle && a.loadMethod != "" && a.silentFor() >= longest {
 			idlest, longest = a, a.silentFor()
 		}
 	}
@@ -151,50 +163,13 @@ func (f *Feature) makeRoom() error {
 	return nil
 }
 
-func (a *agent) prepare(ctx context.Context, s session, started <-chan struct{}) error {
-	select {
-	case <-started:
-	case <-a.life.Done():
-		return context.Cause(a.life)
-	}
-	if err := a.open(ctx, s); err != nil {
-		return err
-	}
-	// A session must never come back in a mode that allows more than the one it had.
-	if s.mode != "" && s.mode != a.current().mode.current {
-		if err := a.set(ctx, "mode", s.mode); err != nil {
-			return err
-		}
-	}
-	if s.model != "" {
-		_ = a.set(ctx, "model", s.model) // a model may be retired, and /acp status shows the one in use
-	}
-	return a.f.db.Write(ctx, func(tx *store.Tx) error { return a.remember(tx, s.conversation) })
-}
-
-// state says what the process is doing. A nil agent is one that has none.
-func (a *agent) state() string {
-	if a == nil || a.life.Err() != nil {
-		return "stopped"
-	}
-	select {
-	case <-a.ready:
-	default:
-		return "starting"
-	}
-	if len(a.floor) > 0 {
-		return "running"
-	}
-	return "idle"
-}
-
 // release ends the conversation's process, so that its session can be loaded elsewhere.
 func (f *Feature) release(s session) error {
-	switch a := f.present(s.conversation); {
+	switch a := f.localAgent(s.conversation); {
 	case a == nil:
-	case a.state() == "running" || a.state() == "starting":
+	case a.state() == running || a.state() == starting:
 		return failure("%s is still working in that session. Wait for it, or send /stop.", s.driver)
-	case a.state() == "idle" && a.reopen == "":
+	case a.state() == idle && a.loadMethod == "":
 		return failure("%s cannot move a session, so that one stays with the chat that has it.", s.driver)
 	default:
 		a.stop(failure("The session has moved."))
@@ -205,12 +180,15 @@ func (f *Feature) release(s session) error {
 // close ends a session, and its processes.
 func (f *Feature) close(ctx context.Context, conversation string) (string, error) {
 	rows, err := f.db.Exec(ctx, `DELETE FROM acp_sessions WHERE conversation = $1`, conversation)
-	a := f.present(conversation)
-	if err != nil || a == nil && rows == 0 {
-		return "", cmp.Or(err, errNoSession)
+	a := f.localAgent(conversation)
+	if err != nil {
+		return "", err
 	}
-	if a.state() == "idle" && a.closes {
-		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+	if a == nil && rows == 0 {
+		return "", errNoSession
+	}
+	if a.state() == idle && a.canClose {
+		brief, cancel := context.WithTimeout(ctx, closeWait)
 		defer cancel()
 		_ = a.conn.call(brief, "session/close", object{"sessionId": a.id}, nil) // it is ended whatever it says
 	}

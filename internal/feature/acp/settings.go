@@ -9,7 +9,7 @@ import (
 	"claw/internal/text"
 )
 
-// An offer is an agent's word on its modes and models: as config options, or in the two older forms.
+// An offer is what an agent reports of its modes and models: as config options, or in the two older forms.
 type offer struct {
 	ConfigOptions []struct {
 		ID, Category string
@@ -85,10 +85,12 @@ func flatten(options []configChoice) (choices []choice) {
 
 // alias is a model's id as a person can type it: claude-opus-4-6[thinking=true,effort=high] is claude-4.6-opus-high-thinking.
 func alias(id string) string {
-	base, list, _ := strings.Cut(strings.TrimSuffix(id, "]"), "[")
 	if id == "default[]" {
 		return "auto"
-	} else if base == id || list != "" && !strings.Contains(list, "=") {
+	}
+	base, list, _ := strings.Cut(strings.TrimSuffix(id, "]"), "[")
+	holdsPairs := list == "" || strings.Contains(list, "=")
+	if base == id || !holdsPairs {
 		return id
 	}
 	if words := strings.Split(base, "-"); len(words) == 4 && words[0] == "claude" && slices.Contains([]string{"opus", "sonnet", "haiku"}, words[1]) {
@@ -148,7 +150,7 @@ func modeNames(mode string) []string {
 	return []string{mode}
 }
 
-func (a *agent) current() settings {
+func (a *agent) currentSettings() settings {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.settings
@@ -156,7 +158,8 @@ func (a *agent) current() settings {
 
 // set changes the session's "mode" or "model".
 func (a *agent) set(ctx context.Context, kind, wanted string) error {
-	s, names := *new(a.current()).of(kind), []string{wanted, strings.NewReplacer("–", "-", "—", "-", "‑", "-").Replace(wanted)}
+	now := a.currentSettings()
+	s, names := *now.of(kind), []string{wanted, plainDashes(wanted)}
 	if kind == "mode" {
 		names = append(names, modeNames(wanted)...)
 	}
@@ -193,11 +196,11 @@ func (a *agent) noSuch(kind, wanted string, s setting) error {
 	case kind == "mode":
 		return failure("%s has no mode %q. Its modes are: %s.", a.driver.Name, wanted, strings.Join(labels, ", "))
 	}
-	return failure("%s has no model %q. Did you mean %s? /acp model list shows them all.", a.driver.Name, wanted, text.Nearest(wanted, labels))
+	return failure("%s has no model %q. /acp model list shows its models.", a.driver.Name, wanted)
 }
 
 func (a *agent) listModels() string {
-	models := a.current().model
+	models := a.currentSettings().model
 	if len(models.choices) == 0 {
 		return a.noSuch("model", "", models).Error()
 	}

@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"sync"
 
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/process"
 	"claw/internal/text"
 )
@@ -22,14 +22,15 @@ const (
 	listedCalls  = 8
 	countedCalls = 50
 	maxOpenCalls = 256
-	// An open call's input is kept for a request for permission that does not repeat it.
-	maxInput = 32 << 10
+	maxTitle     = 100 // bytes of a call's title that its line shows
+
+	maxSpace = 1000 // bytes of white space in a row
 )
 
 // A transcript turns a turn's updates into one Markdown reply that only grows at its end.
 type transcript struct {
 	emit  func(chat.Event) // may be nil
-	grown chan struct{}
+	grown clock.Bell
 
 	mu       sync.Mutex
 	shown    strings.Builder
@@ -45,7 +46,7 @@ type transcript struct {
 }
 
 func newTranscript(emit func(chat.Event)) *transcript {
-	return &transcript{emit: emit, grown: make(chan struct{}, 1), rest: process.Output{Limit: maxRest}}
+	return &transcript{emit: emit, grown: clock.NewBell(), rest: process.Output{Limit: maxRest}}
 }
 
 // write adds to a block, after a separator, or begins a new one.
@@ -57,16 +58,14 @@ func (t *transcript) write(block, separator, piece string) {
 	if t.shown.Len() > 0 {
 		piece = separator + piece
 	}
-	if piece = text.Clean(piece); t.over || t.shown.Len()+len(piece) > maxStreamed {
+	piece = text.Clean(piece)
+	if t.over || t.shown.Len()+len(piece) > maxStreamed {
 		t.over = true
 		_, _ = t.rest.Write([]byte(piece))
 		return
 	}
 	t.shown.WriteString(piece)
-	select {
-	case t.grown <- struct{}{}:
-	default:
-	}
+	t.grown.Ring()
 }
 
 // say adds a piece of one of the agent's messages.
@@ -83,7 +82,7 @@ func (t *transcript) say(messageID, piece string) {
 		t.write(block, t.space, visible)
 		t.space = ""
 	}
-	if len(t.space) < 1000 {
+	if len(t.space) < maxSpace {
 		t.space += piece[len(visible):]
 	}
 }
@@ -99,27 +98,30 @@ func (t *transcript) remark(paragraph string) {
 func (t *transcript) track(change toolCall) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	call := toolCall{change.ToolCallID, text.Line(change.Title, 100), text.Line(change.Kind, 20), change.Status, change.RawInput}
-	if len(call.RawInput) > maxInput {
-		call.RawInput = []byte("(Its input is too long to be shown.)")
-	}
-	if i := slices.IndexFunc(t.open, func(c toolCall) bool { return c.ToolCallID == call.ToolCallID }); i >= 0 {
-		call.Title, call.Kind = cmp.Or(call.Title, t.open[i].Title), cmp.Or(call.Kind, t.open[i].Kind)
-		if call.RawInput == nil {
-			call.RawInput = t.open[i].RawInput
-		}
+	var call toolCall
+	if i := t.indexOf(change.ToolCallID); i >= 0 {
+		call = t.open[i]
 		t.open = slices.Delete(t.open, i, i+1)
 	}
+	call = call.with(change)
 	if call.Status != "completed" && call.Status != "failed" {
-		t.open = append(t.open[max(0, len(t.open)+1-maxOpenCalls):], call)
+		if len(t.open) == maxOpenCalls {
+			t.open = t.open[1:]
+		}
+		t.open = append(t.open, call)
 	} else if call.Title != "" || call.Kind != "" {
 		t.list(call)
 	}
 }
 
+func (t *transcript) indexOf(callID string) int {
+	return slices.IndexFunc(t.open, func(c toolCall) bool { return c.ToolCallID == callID })
+}
+
 func (t *transcript) list(call toolCall) {
 	if t.block == "calls" && t.listed >= listedCalls {
-		if t.counted.all++; call.Status == "failed" {
+		t.counted.all++
+		if call.Status == "failed" {
 			t.counted.failed++
 		}
 		if t.counted.all == countedCalls {
@@ -137,15 +139,7 @@ func (t *transcript) list(call toolCall) {
 	t.listed++
 }
 
-// label is a call's kind and title. The title is code, so that nothing in it is read as Markdown.
-func (c toolCall) label() string {
-	title := "`" + cmp.Or(strings.TrimSpace(strings.ReplaceAll(c.Title, "`", "")), "tool") + "`"
-	if c.Kind == "" || c.Kind == "other" || strings.HasPrefix(strings.ToLower(c.Title), c.Kind) {
-		return title
-	}
-	return c.Kind + " " + title
-}
-
+// sumUp writes the line for the calls that have only been counted.
 func (t *transcript) sumUp() {
 	if t.counted.all == 0 {
 		return
@@ -158,16 +152,23 @@ func (t *transcript) sumUp() {
 	t.write("calls", "\n", line)
 }
 
-// latest is the open call with an id, or the newest for "".
-func (t *transcript) latest(id string) toolCall {
+// openCall is what is known of a call that has not ended.
+func (t *transcript) openCall(id string) (call toolCall) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, call := range slices.Backward(t.open) {
-		if id == "" || call.ToolCallID == id {
-			return call
-		}
+	if i := t.indexOf(id); i >= 0 {
+		call = t.open[i]
 	}
-	return toolCall{}
+	return call
+}
+
+func (t *transcript) newestCall() (call toolCall) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.open) > 0 {
+		call = t.open[len(t.open)-1]
+	}
+	return call
 }
 
 // ended says why a turn ended, if that is not the usual reason.

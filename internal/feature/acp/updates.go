@@ -32,47 +32,86 @@ func (s step) String() string {
 // A toolCall is a call as it is first announced, or those of its fields that have changed.
 type toolCall struct {
 	ToolCallID, Title, Kind, Status string
-	RawInput                        json.RawMessage
+	RawInput                        toolInput
 }
 
-// onNotice takes in what the agent reports. Kinds that it does not know are dropped, as is
-// all text outside a prompt, such as the history that loading a session replays.
+// with is the call after a change.
+func (c toolCall) with(change toolCall) toolCall {
+	return toolCall{
+		ToolCallID: change.ToolCallID, Status: change.Status, RawInput: cmp.Or(change.RawInput, c.RawInput),
+		Title: cmp.Or(wholeOrTooLong(change.Title), c.Title), Kind: cmp.Or(text.Line(change.Kind, 20), c.Kind),
+	}
+}
+
+// kindPrefix goes before the title, if it adds something.
+func (c toolCall) kindPrefix() string {
+	if c.Kind == "" || c.Kind == "other" || strings.HasPrefix(strings.ToLower(c.Title), c.Kind) {
+		return ""
+	}
+	return c.Kind + " "
+}
+
+// label is a call's kind and title. The title is code, so that nothing in it is read as Markdown.
+func (c toolCall) label() string {
+	title := text.Line(strings.ReplaceAll(c.Title, "`", ""), maxTitle)
+	return c.kindPrefix() + "`" + cmp.Or(title, "tool") + "`"
+}
+
+// An update is any kind of session/update.
+type update struct {
+	SessionUpdate, CurrentModeID, MessageID string
+	Content                                 struct{ Type, Text, URI string }
+	Entries                                 []step
+	toolCall
+	offer
+}
+
+// onNotice takes in what the agent reports.
 func (a *agent) onNotice(method string, params json.RawMessage) {
 	var notice struct {
 		SessionID string
-		Update    struct {
-			SessionUpdate, CurrentModeID, MessageID string
-			Content                                 struct{ Type, Text, URI string }
-			Entries                                 []step
-			toolCall
-			offer
-		}
-		Todos []step
-		Merge bool
+		Update    update
+		Todos     []step
+		Merge     bool
 	}
 	_ = json.Unmarshal(params, &notice) // a field of another shape, such as a tool call's content, is only skipped
-	update := notice.Update
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.heardAt = time.Now()
-	switch {
-	case strings.TrimPrefix(method, "_") == "cursor/update_todos":
+	switch strings.TrimPrefix(method, "_") {
+	case "cursor/update_todos":
 		a.replan(notice.Todos, notice.Merge)
-	case method != "session/update" || a.prompt != nil && notice.SessionID != a.id:
-	case update.SessionUpdate == "plan":
-		a.replan(update.Entries, false)
-	case update.SessionUpdate == "current_mode_update":
-		a.settings.mode.current = update.CurrentModeID
-	case update.SessionUpdate == "config_option_update":
-		a.settings.take(update.offer)
-	case a.prompt == nil:
-	case update.SessionUpdate == "agent_message_chunk" && update.Content.Type == "text":
-		a.prompt.out.say(update.MessageID, update.Content.Text)
-	case update.SessionUpdate == "agent_message_chunk":
-		a.prompt.out.remark("(" + text.Line(update.Content.Type+": "+cmp.Or(update.Content.URI, "not shown here"), 300) + ")")
-	case update.SessionUpdate == "tool_call" || update.SessionUpdate == "tool_call_update":
-		a.prompt.out.track(update.toolCall)
+	case "session/update":
+		if a.prompt == nil || notice.SessionID == a.id { // before the first prompt, the id may not be known yet
+			a.apply(notice.Update)
+		}
+	}
+}
+
+// apply is called with a.mu held. Kinds of update that it does not know are dropped, as is
+// all text outside a prompt, such as the history that loading a session replays.
+func (a *agent) apply(u update) {
+	switch u.SessionUpdate {
+	case "plan":
+		a.replan(u.Entries, false)
+	case "current_mode_update":
+		a.settings.mode.current = u.CurrentModeID
+	case "config_option_update":
+		a.settings.take(u.offer)
+	}
+	if a.prompt == nil {
+		return
+	}
+	switch out := a.prompt.out; u.SessionUpdate {
+	case "tool_call", "tool_call_update":
+		out.track(u.toolCall)
+	case "agent_message_chunk":
+		if u.Content.Type == "text" {
+			out.say(u.MessageID, u.Content.Text)
+		} else {
+			out.remark("(" + text.Line(u.Content.Type+": "+cmp.Or(u.Content.URI, "not shown here"), 300) + ")")
+		}
 	}
 }
 
@@ -96,7 +135,8 @@ func (a *agent) replan(steps []step, merge bool) {
 			news = append(news, s.String())
 		}
 	}
-	if a.plan = steps; a.prompt != nil && len(news) > 0 {
+	a.plan = steps
+	if a.prompt != nil && len(news) > 0 {
 		heading := "Plan:\n"
 		if len(news) < len(steps) {
 			heading = "Added to the plan:\n"
