@@ -33,7 +33,7 @@ const (
 // It changes nothing in the log, and a log that grows by whole steps yields a
 // conversation that only grows at its end, until old images have to go.
 func Repair(log []*Message, origin string, vision bool) []*Message {
-	r := repair{out: make([]*Message, 0, len(log)+1), origin: origin, ids: map[string]bool{}}
+	r := repair{out: make([]*Message, 0, len(log)+1), origin: origin, ids: make(map[string]bool, countCalls(log))}
 	for i, m := range log {
 		switch {
 		case m.Role == User && (!blank(m.Text) || len(m.Images) > 0):
@@ -46,6 +46,13 @@ func Repair(log []*Message, origin string, vision bool) []*Message {
 	r.giveTurn()
 	r.limitImages(vision)
 	return r.out
+}
+
+func countCalls(log []*Message) (n int) {
+	for _, m := range log {
+		n += len(m.Calls)
+	}
+	return n
 }
 
 type repair struct {

@@ -57,7 +57,6 @@ func FuzzEventOrder(f *testing.F) {
 			events[x.api] = append(events[x.api], line)
 		}
 		f.Add(x.api, picks)
-		f.Add(x.api, append(slices.Repeat(picks[:len(picks)-1], wire.MaxParts+1), picks...))
 	}
 	f.Fuzz(func(t *testing.T, api uint8, picks []byte) {
 		own := events[int(api)%len(events)]
@@ -67,6 +66,14 @@ func FuzzEventOrder(f *testing.F) {
 		}
 		exchange{api, http.StatusOK, body.String()}.check(t)
 	})
+}
+
+func TestAnAnswerThatRepeatsItsEventsWithoutEndStaysWithinItsLimits(t *testing.T) {
+	for _, x := range samples(t) {
+		lines := slices.Collect(strings.Lines(x.body))
+		x.body = strings.Repeat(strings.Join(lines[:len(lines)-1], ""), wire.MaxParts) + x.body
+		x.check(t)
+	}
 }
 
 // check wants an error fit for a person, or a message that can be stored and sent back.

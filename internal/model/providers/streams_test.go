@@ -156,6 +156,7 @@ func TestTheCauseOfARefusalIsFoundInAnyWrapping(t *testing.T) {
 		`{"error":"Bad Request","message":"the cause"}`:                                        "the cause: Bad Request",
 		`{"detail":"the cause"}`:                                                               "the cause",
 		`{"message":{"detail":[{"loc":["body","a"],"msg":"Extra inputs are not permitted"}]}}`: "[body a] Extra inputs are not permitted",
+		`{"message":"\u0007."}`:                                                                "the server failed, and gave no reason",
 		"<!DOCTYPE html>\n<HTML>a proxy's page</HTML>":                                         "Bad Request",
 	} {
 		_, _, err := ask(t, raw(t, "openai", "m", func([]byte) (int, string) { return 400, body }), user("hi"))

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -122,9 +121,29 @@ func (b Body) size() (n int64) {
 	return n
 }
 
-func (b Body) open() io.ReadCloser {
-	return io.NopCloser(new(net.Buffers(slices.Clone(b)))) // reading uses the list up, and a request may be sent twice
+func (b Body) open() io.ReadCloser { return &bodyReader{rest: b} }
+
+// A bodyReader leaves its Body whole, unlike net.Buffers, as a request may be sent twice.
+type bodyReader struct {
+	rest Body
+	at   int // in rest[0]
 }
+
+func (r *bodyReader) Read(p []byte) (n int, err error) {
+	for n < len(p) && len(r.rest) > 0 {
+		copied := copy(p[n:], r.rest[0][r.at:])
+		n, r.at = n+copied, r.at+copied
+		if r.at == len(r.rest[0]) {
+			r.rest, r.at = r.rest[1:], 0
+		}
+	}
+	if len(r.rest) == 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (*bodyReader) Close() error { return nil }
 
 // CacheKey is the request's cache key in a form that is short and names no chat.
 func CacheKey(req *model.Request) string {

@@ -19,7 +19,7 @@ import (
 // Failure reads an error that came inside a stream.
 func Failure(event []byte) error {
 	r := readReport(event)
-	return r.classify(r.status, "the server reported an error")
+	return r.classify(r.status, "")
 }
 
 // Declined is the error for an answer that the provider withheld.
@@ -120,7 +120,7 @@ func (e *Endpoint) explain(failure *model.Error) error {
 	if len(e.Key) >= 6 { // a shorter one is a placeholder, and may well be a word
 		failure.Message = strings.ReplaceAll(failure.Message, e.Key, "[key]")
 	}
-	failure.Message = strings.TrimSuffix(text.Line(failure.Message, 400), ".")
+	failure.Message = cmp.Or(strings.TrimRight(text.Line(failure.Message, 400), ". "), "the server failed, and gave no reason")
 	lead := ""
 	switch {
 	case failure.Class == model.Auth:
