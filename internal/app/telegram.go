@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"iter"
-	"strconv"
 
 	"claw/internal/channel/telegram"
 	"claw/internal/chat"
@@ -14,13 +13,6 @@ func (a *App) wireTelegram(ctx context.Context) error {
 	if !a.Config.Active(telegram.Name) {
 		return nil
 	}
-	ranks := map[string]chat.Rank{}
-	for _, id := range cfg.Members {
-		ranks[strconv.FormatInt(id, 10)] = chat.Member
-	}
-	for _, id := range cfg.Owners {
-		ranks[strconv.FormatInt(id, 10)] = chat.Owner
-	}
 	channel := telegram.New(cfg)
 	channel.Owners = func(ctx context.Context) iter.Seq[[]string] { return a.Directory.OwnerSources(ctx, telegram.Name) }
 	a.Gateway.Add(channel)
@@ -28,5 +20,5 @@ func (a *App) wireTelegram(ctx context.Context) error {
 		bot, err := channel.Username(ctx)
 		return "https://t.me/" + bot + "?start=" + code, err
 	})
-	return a.Directory.Vouch(ctx, telegram.Name, ranks)
+	return a.Directory.Vouch(ctx, telegram.Name, chat.Ranks(cfg.Owners, cfg.Members))
 }

@@ -36,6 +36,8 @@ func newClient(cfg config.Telegram) client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 	transport.DisableCompression = true
+	// All calls share one HTTP/2 connection, which a change of network leaves open and silent. A sound one answers each poll.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: (pollSeconds + 5) * time.Second}
 	return client{transport, cfg.APIURL, cfg.BotToken}
 }
 
@@ -60,15 +62,7 @@ func (r *refusal) Error() string {
 // The Bot API tells the causes of one code apart in no other way.
 func refused(err error, code int, phrases ...string) bool {
 	r, ok := errors.AsType[*refusal](err)
-	if !ok || r.Code != code {
-		return false
-	}
-	for _, phrase := range phrases {
-		if strings.Contains(r.Description, phrase) {
-			return true
-		}
-	}
-	return len(phrases) == 0
+	return ok && r.Code == code && (len(phrases) == 0 || text.Mentions(r.Description, phrases...))
 }
 
 // call sends parameters as JSON. The result may be nil.

@@ -15,8 +15,7 @@ const maxPhoto = 10 << 20 // bytes; a larger picture goes as a document
 
 // sendFile sends a picture as a photo and all else as a document.
 func (c *Channel) sendFile(ctx context.Context, reply chat.Reply) error {
-	file := reply.File
-	if (file.MIME == "image/jpeg" || file.MIME == "image/png") && file.Size <= maxPhoto {
+	if reply.File.IsPhoto(maxPhoto) {
 		if err := c.uploadAs(ctx, "sendPhoto", "photo", reply); !refused(err, http.StatusBadRequest) {
 			return err
 		}
@@ -25,7 +24,7 @@ func (c *Channel) sendFile(ctx context.Context, reply chat.Reply) error {
 }
 
 func (c *Channel) uploadAs(ctx context.Context, method, field string, reply chat.Reply) error {
-	return c.insist(ctx, reply, outgoing{}, func(out outgoing) error {
+	return c.sendMending(ctx, reply, outgoing{}, func(out outgoing) error {
 		content, err := reply.Open()
 		if err != nil {
 			return err

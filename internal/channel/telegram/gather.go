@@ -15,6 +15,8 @@ const (
 	// splitLength is the length from which a text may be a piece of a longer one.
 	// Telegram's apps cut at a line or word some way before the limit.
 	splitLength = 3000
+	// splitSeconds is the most by which the dates of two such pieces differ.
+	splitSeconds = 2
 )
 
 // A bundle is the updates that make one message: usually one, else an album or a text that the sender's app cut up.
@@ -34,14 +36,33 @@ type backlog struct {
 	stuck bool
 }
 
+func newBacklog() backlog {
+	return backlog{accepted: map[int64]bool{}, seen: map[int64]time.Time{}}
+}
+
 // gather returns the messages that are new and complete, and whether others are not complete yet.
 func (l *backlog) gather(updates []update, now time.Time) (complete []bundle, waiting bool) {
-	type speaker struct {
-		place
-		user int64
+	bundles, open := l.bundle(updates)
+	full := len(updates) >= maxBatch // so the next piece may be there, and out of sight
+	for _, i := range open {
+		recent := now.Sub(l.firstSeen(bundles[i].last(), now)) < gatherQuiet
+		// Behind a full batch nothing more can be seen until its first update is confirmed.
+		blocks := full && bundles[i][0].ID == updates[0].ID
+		if (recent || full) && !blocks {
+			bundles[i], waiting = nil, true
+		}
 	}
-	var bundles []bundle
-	open := map[speaker]int{} // the bundle that the speaker's next message may belong to
+	return slices.DeleteFunc(bundles, func(b bundle) bool { return b == nil }), waiting
+}
+
+type speaker struct {
+	place
+	user int64
+}
+
+// bundle groups the updates that are new. open holds the index of each bundle that its speaker may add to.
+func (l *backlog) bundle(updates []update) (bundles []bundle, open map[speaker]int) {
+	open = map[speaker]int{}
 	for _, u := range updates {
 		if l.accepted[u.ID] {
 			continue
@@ -57,44 +78,37 @@ func (l *backlog) gather(updates []update, now time.Time) (complete []bundle, wa
 			i, bundles = len(bundles), append(bundles, nil)
 		}
 		bundles[i] = append(bundles[i], u)
-		if delete(open, who); m.Album != "" || m.mayBeCut() {
+		if m.Album != "" || m.mayBeCut() {
 			open[who] = i
+		} else {
+			delete(open, who)
 		}
 	}
-	for _, i := range open {
-		last := bundles[i].last().ID
-		if _, ok := l.seen[last]; !ok {
-			if l.seen == nil {
-				l.seen = map[int64]time.Time{}
-			}
-			l.seen[last] = now
-		}
-		// Behind a full batch nothing more can be seen until its first update is confirmed.
-		blocks := len(updates) >= maxBatch && bundles[i][0].ID == updates[0].ID
-		if !blocks && (now.Sub(l.seen[last]) < gatherQuiet || len(updates) >= maxBatch) {
-			bundles[i], waiting = nil, true
-		}
+	return bundles, open
+}
+
+func (l *backlog) firstSeen(u update, now time.Time) time.Time {
+	if _, ok := l.seen[u.ID]; !ok {
+		l.seen[u.ID] = now
 	}
-	return slices.DeleteFunc(bundles, func(b bundle) bool { return b == nil }), waiting
+	return l.seen[u.ID]
 }
 
 // settle moves the offset up to the first update that has not been accepted.
 func (l *backlog) settle(updates []update, accepted []bundle) {
-	if l.accepted == nil {
-		l.accepted = map[int64]bool{}
-	}
 	for _, b := range accepted {
 		for _, u := range b {
 			l.accepted[u.ID] = true
 		}
 	}
-	// With nothing to confirm there is no offset: after a quiet week the ids start anywhere.
-	l.offset, l.stuck = 0, l.stuck && len(updates) > len(accepted)
+	l.stuck = l.stuck && len(updates) > len(accepted)
+	l.offset = 0 // with nothing to confirm there is none: after a quiet week the ids start anywhere
 	for _, u := range updates {
-		if l.offset = u.ID; !l.accepted[u.ID] {
+		if !l.accepted[u.ID] {
+			l.offset = u.ID
 			break
 		}
-		l.offset++
+		l.offset = u.ID + 1
 		delete(l.accepted, u.ID)
 	}
 	maps.DeleteFunc(l.seen, func(id int64, _ time.Time) bool { return id < l.offset })
@@ -109,5 +123,5 @@ func (m *message) continues(before *message) bool {
 		return m.Album == before.Album
 	}
 	isCommand := strings.HasPrefix(m.Text, "/") && !strings.Contains(m.Text, "\n")
-	return m.Text != "" && !isCommand && m.Forwarded == nil && m.Date-before.Date <= 2
+	return m.Text != "" && !isCommand && m.Forwarded == nil && m.Date-before.Date <= splitSeconds
 }

@@ -35,13 +35,20 @@ func (c *Channel) publishMenus(ctx context.Context, in gateway.Inbox) {
 	}
 }
 
+// Telegram's limits on a menu.
+const (
+	maxCommands    = 100
+	maxCommandName = 32
+	maxDescription = 250 // leaves room for an ellipsis
+)
+
 // menu leaves out what would make Telegram refuse all of it.
 func menu(in gateway.Inbox, rank chat.Rank) []object {
 	lines := []object{}
 	for _, command := range in.Commands(rank) {
-		name := command.Name
-		if len(name) <= 32 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") == "" && command.Help != "" && len(lines) < 100 {
-			lines = append(lines, object{"command": name, "description": text.Line(command.Help, 250)})
+		validName := len(command.Name) <= maxCommandName && strings.Trim(command.Name, "abcdefghijklmnopqrstuvwxyz0123456789_") == ""
+		if validName && command.Help != "" && len(lines) < maxCommands {
+			lines = append(lines, object{"command": command.Name, "description": text.Line(command.Help, maxDescription)})
 		}
 	}
 	return lines

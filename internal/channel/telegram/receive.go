@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/gateway"
 )
 
@@ -31,35 +32,7 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	updates, err := c.poll(ctx, 0)
-	if err == nil {
-		in.Ready()
-		errands.Go(func() {
-			if sleep(ctx, menuDelay) {
-				c.publishMenus(ctx, in)
-			}
-		})
-	}
-	for err == nil {
-		complete, waiting := c.backlog.gather(updates, time.Now())
-		if c.backlog.stuck && len(complete) > 1 {
-			complete = complete[:1]
-		}
-		if err = c.handIn(ctx, in, complete); err != nil {
-			c.backlog.stuck = true
-			break
-		}
-		c.backlog.settle(updates, complete)
-		for _, b := range complete {
-			if press := b[0].Press; press != nil {
-				errands.Go(func() { c.acknowledge(ctx, press) })
-			}
-		}
-		if waiting {
-			sleep(ctx, gatherStep)
-		}
-		updates, err = c.poll(ctx, pollSeconds)
-	}
+	err := c.receive(ctx, in, &errands)
 	switch {
 	case ctx.Err() != nil:
 		return nil
@@ -71,6 +44,55 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 	return err
 }
 
+// receive hands in updates until something fails. What must not hold them up goes to errands.
+func (c *Channel) receive(ctx context.Context, in gateway.Inbox, errands *sync.WaitGroup) error {
+	updates, err := c.firstPoll(ctx)
+	if err != nil {
+		return err
+	}
+	in.Ready()
+	errands.Go(func() {
+		if clock.Sleep(ctx, menuDelay) {
+			c.publishMenus(ctx, in)
+		}
+	})
+	for {
+		complete, waiting := c.backlog.gather(updates, time.Now())
+		if c.backlog.stuck && len(complete) > 1 {
+			complete = complete[:1]
+		}
+		if err := c.handIn(ctx, in, complete); err != nil {
+			c.backlog.stuck = true
+			return err
+		}
+		c.backlog.settle(updates, complete)
+		for _, b := range complete {
+			if press := b[0].Press; press != nil {
+				errands.Go(func() { c.acknowledge(ctx, press) })
+			}
+		}
+		if waiting {
+			clock.Sleep(ctx, gatherStep)
+		}
+		if updates, err = c.poll(ctx, pollSeconds); err != nil {
+			return err
+		}
+	}
+}
+
+// firstPoll does not wait, and clears the way of a webhook.
+func (c *Channel) firstPoll(ctx context.Context) ([]update, error) {
+	updates, err := c.poll(ctx, 0)
+	if !refused(err, http.StatusConflict, "webhook") {
+		return updates, err
+	}
+	slog.Warn("removing the Telegram bot's webhook, which keeps it from being polled")
+	if err := c.api.call(ctx, "deleteWebhook", struct{}{}, nil); err != nil {
+		return nil, err
+	}
+	return c.poll(ctx, 0)
+}
+
 func (c *Channel) poll(ctx context.Context, seconds int) (updates []update, err error) {
 	parameters := struct {
 		Offset  int64    `json:"offset"`
@@ -78,23 +100,16 @@ func (c *Channel) poll(ctx context.Context, seconds int) (updates []update, err 
 		Allowed []string `json:"allowed_updates"` // else Telegram goes by the last call, whoever made it
 	}{c.backlog.offset, seconds, []string{"message", "edited_message", "callback_query", "stopped_message_generation"}}
 	err = c.api.call(ctx, "getUpdates", parameters, &updates)
-	if seconds == 0 && refused(err, http.StatusConflict, "webhook") {
-		slog.Warn("removing the Telegram bot's webhook, which keeps it from being polled")
-		if err = c.api.call(ctx, "deleteWebhook", struct{}{}, nil); err == nil {
-			err = c.api.call(ctx, "getUpdates", parameters, &updates)
-		}
-	}
 	return updates, err
 }
 
 func (c *Channel) handIn(ctx context.Context, in gateway.Inbox, bundles []bundle) error {
 	var messages []chat.Message
 	flush := func() error {
-		batch := messages
-		if messages = nil; len(batch) == 0 {
+		if len(messages) == 0 {
 			return nil
 		}
-		return in.Accept(ctx, batch...)
+		return in.Accept(ctx, messages...)
 	}
 	for _, b := range bundles {
 		if m := b[0].Message; m != nil && m.MigrateTo != 0 {
@@ -104,6 +119,7 @@ func (c *Channel) handIn(ctx context.Context, in gateway.Inbox, bundles []bundle
 			if err := c.move(ctx, m.Chat.ID, m.MigrateTo); err != nil {
 				return err
 			}
+			messages = nil
 			continue
 		}
 		message, ok, err := c.translate(ctx, b)
@@ -130,15 +146,5 @@ func (c *Channel) acknowledge(ctx context.Context, p *press) {
 func (c *Channel) attempt(ctx context.Context, method string, parameters any) {
 	if err := c.api.call(ctx, method, parameters, nil); err != nil && ctx.Err() == nil {
 		slog.Debug("a Telegram call failed", "method", method, "error", err)
-	}
-}
-
-// sleep reports whether the time has passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

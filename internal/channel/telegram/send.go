@@ -99,15 +99,15 @@ func (c *Channel) deliver(ctx context.Context, reply chat.Reply, previewID int64
 func (c *Channel) sendText(ctx context.Context, method string, reply chat.Reply, out outgoing, result any) error {
 	// To preview a link Telegram fetches it, and so would carry off whatever a misled model had put into it.
 	out.LinkPreview.Disabled = true
-	err := c.insist(ctx, reply, out, func(out outgoing) error { return c.api.call(ctx, method, out, result) })
+	err := c.sendMending(ctx, reply, out, func(out outgoing) error { return c.api.call(ctx, method, out, result) })
 	if refused(err, http.StatusBadRequest, "message is not modified") {
 		return nil
 	}
 	return err
 }
 
-// insist fills in a reply and sends it, mending each thing that Telegram objects to once.
-func (c *Channel) insist(ctx context.Context, reply chat.Reply, out outgoing, send func(outgoing) error) error {
+// sendMending fills in a reply and sends it, mending each thing that Telegram objects to once.
+func (c *Channel) sendMending(ctx context.Context, reply chat.Reply, out outgoing, send func(outgoing) error) error {
 	out.place, out.Text, out.Keyboard = parsePlace(reply.To.Chat), reply.Text, keyboard(reply.Buttons)
 	if reply.Plain != "" {
 		out.ParseMode = "HTML"

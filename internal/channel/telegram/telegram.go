@@ -49,7 +49,7 @@ var _ interface {
 func New(cfg config.Telegram) *Channel {
 	prefix, _, _ := strings.Cut(cfg.BotToken, ":")
 	botID, _ := strconv.ParseInt(prefix, 10, 64) // Telegram refuses a token that has no id
-	return &Channel{api: newClient(cfg), cfg: cfg, botID: botID, previews: map[string]preview{}}
+	return &Channel{api: newClient(cfg), cfg: cfg, botID: botID, backlog: newBacklog(), previews: map[string]preview{}}
 }
 
 // Check asks Telegram whether it takes the token, and returns the bot's username.

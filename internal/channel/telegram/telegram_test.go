@@ -2,6 +2,7 @@ package telegram
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -131,6 +132,8 @@ func TestWhatIsHandedIn(t *testing.T) {
 		{"photo", alice, object{"message_id": 5, "caption": "see", "photo": []object{{"file_id": "small"}, {"file_id": "large"}}}, "7|see|photo-5.jpg image/jpeg large false"},
 		{"voice", alice, object{"message_id": 5, "voice": object{"file_id": "v"}}, "7||voice-5.ogg audio/ogg v true"},
 		{"location", alice, object{"location": object{"latitude": 52.5, "longitude": 13.4}}, "7|[location 52.5, 13.4]"},
+		{"rich text", alice, object{"message_id": 5, "rich_message": json.RawMessage(richSample)},
+			"7|Plan\nSee this (https://x.org)!\n1. [x] pack\n  • socks\na | b\n | 2\nsums\nmore\nx^2\n[photo]\na view (Ann)|photo-5-1.jpg image/jpeg p false"},
 		{"odd field", alice, object{"text": "hi", "entities": "new"}, "7|hi"},
 		{"service message", alice, object{"pinned_message": fromBot}, ""},
 		{"group chatter", group, object{"text": "hi all"}, ""},
@@ -144,7 +147,7 @@ func TestWhatIsHandedIn(t *testing.T) {
 		{"forwarded mention", group, object{"text": mention + " hi", "forward_origin": object{}}, ""},
 		{"reply thread", group, object{"text": "why?", "message_thread_id": 1, "reply_to_message": fromBot}, "-100|why?|It is 12."},
 		{"about a document", group, object{"text": mention + " sum up", "reply_to_message": object{"from": telegramtest.User(bob), "document": object{"file_id": "d", "file_name": "a.pdf"}}}, "-100|sum up|a.pdf  d false"},
-		{"about a voice note", group, object{"text": mention + " well?", "reply_to_message": object{"from": telegramtest.User(bob), "voice": object{"file_id": "v"}}}, "-100|well?\n[about this voice note from User 8]|voice-0.ogg audio/ogg v true"},
+		{"about a voice note", group, object{"text": mention + " well?", "reply_to_message": object{"from": telegramtest.User(bob), "voice": object{"file_id": "v"}}}, "-100|well?\n[about this earlier voice note from User 8]|voice-0.ogg audio/ogg v true"},
 		{"chatter in the bot's topic", group, object{"text": "hi", "is_topic_message": true, "message_thread_id": 7, "reply_to_message": object{"from": telegramtest.Bot(), "forum_topic_created": object{}}}, ""},
 		{"anonymous admin", group, object{"text": "/clear", "sender_chat": telegramtest.Chat(group)}, ""},
 		{"another bot", group, object{"text": "/clear", "from": object{"id": 9, "is_bot": true}}, ""},
@@ -226,7 +229,7 @@ func TestAnAlbumAndACutTextAreOneMessageEach(t *testing.T) {
 // Updates of several people arrive at any pace, and are polled as Run polls them.
 func TestGatheringAcceptsEveryUpdateOnceInOrderAndBeforeItIsConfirmed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var l backlog
+		l := newBacklog()
 		var pending []update
 		var lastID int64
 		now, accepted, latest := time.Now(), map[int64]bool{}, map[int64]int64{}

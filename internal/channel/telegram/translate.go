@@ -19,14 +19,8 @@ func (c *Channel) translate(ctx context.Context, b bundle) (message chat.Message
 	switch u := b[0]; {
 	case u.Message != nil:
 		return c.read(ctx, id, b)
-	case u.Edited != nil && u.Edited.EditDate != 0 && u.Edited.Text+u.Edited.Caption != "":
-		// Telegram also reports edits that change no word, as for a reaction. Those get an id that has been seen.
-		m := u.Edited
-		id = fmt.Sprintf("%d:%d:%d:%x", c.botID, m.Chat.ID, m.ID, crc32.ChecksumIEEE([]byte(m.Text+m.Caption)))
-		message, ok, err = c.read(ctx, id, bundle{{Message: m}})
-		message.Text, message.Files, message.Literal = "[edited an earlier message]\n"+message.Text, nil, true
-		message.At = time.Unix(m.EditDate, 0)
-		return message, ok, err
+	case u.Edited != nil:
+		return c.readEdit(ctx, u.Edited)
 	case u.Press != nil && u.Press.Message != nil && u.Press.Data != "":
 		return envelope(id, u.Press.Message.place(), u.Press.From, u.Press.Data), true, nil
 	case u.Stop != nil && !u.Stop.place().isGroup(): // a private chat has its user's id
@@ -49,6 +43,19 @@ func envelope(id string, in place, from user, text string) chat.Message {
 	return m
 }
 
+func (c *Channel) readEdit(ctx context.Context, m *message) (message chat.Message, ok bool, err error) {
+	written := m.written()
+	if m.EditDate == 0 || written == "" {
+		return message, false, nil
+	}
+	// Telegram also reports edits that change no word, as for a reaction. Those get an id that has been seen.
+	id := fmt.Sprintf("%d:%d:%d:%x", c.botID, m.Chat.ID, m.ID, crc32.ChecksumIEEE([]byte(written)))
+	message, ok, err = c.read(ctx, id, bundle{{Message: m}})
+	message.At = time.Unix(m.EditDate, 0)
+	message.MarkEdited()
+	return message, ok, err
+}
+
 func (c *Channel) read(ctx context.Context, id string, b bundle) (message chat.Message, ok bool, err error) {
 	first := b[0].Message
 	if first.From.ID == 0 || first.From.IsBot || first.SenderChat != nil { // nobody whose rights could be known
@@ -56,7 +63,7 @@ func (c *Channel) read(ctx context.Context, id string, b bundle) (message chat.M
 	}
 	inGroup := first.place().isGroup()
 	if inGroup {
-		id += "#" + decimal(first.ID)
+		id += "#" + decimal(first.ID) // for questionOf
 	}
 	message = envelope(id, first.place(), first.From, b.words())
 	if first.Date != 0 {
@@ -68,40 +75,53 @@ func (c *Channel) read(ctx context.Context, id string, b bundle) (message chat.M
 	if message.Text == "" && message.Files == nil {
 		return message, false, nil
 	}
-
-	addressed := !inGroup
-	// In a topic, a message that replies to nothing comes as a reply to the topic's creation.
-	if original := first.ReplyTo; original != nil && original.TopicCreated == nil {
-		addressed = addressed || original.From.ID == c.botID
-		message.Quote = original.words()
-		if message.Files == nil && original.From.ID != c.botID {
-			message.Files = original.files()
-			if len(message.Files) > 0 && message.Files[0].Voice { // its transcript will follow, and is not the speaker's
-				message.Text += "\n[about this voice note from " + original.From.name() + "]"
-			}
-		}
-	}
-	message.Quote = cmp.Or(first.Quote.Text, message.Quote)
-
+	toBot := c.quote(&message, first)
+	addressed := toBot || !inGroup
 	if first.Forwarded != nil { // its mentions and commands are somebody else's
-		message.Text, message.Literal = "[forwarded from "+first.Forwarded.name()+"]\n"+message.Text, true
+		message.MarkForwarded(first.Forwarded.name())
 		return message, addressed, nil
 	}
 	message.Literal = first.ViaBot != nil
-	if strings.Contains(message.Text, "@") && (inGroup || strings.HasPrefix(message.Text, "/")) {
-		username, err := c.Username(ctx)
-		if err != nil {
-			return message, false, err
-		}
-		if name, bot, found := strings.Cut(strings.Fields(message.Text)[0], "@"); found && chat.LooksLikeCommand(name) {
-			message.Text = name + message.Text[len(name)+1+len(bot):]
-			return message, strings.EqualFold(bot, username), nil
-		}
-		if rest, found := chat.CutMention(message.Text, username); found && inGroup {
-			message.Text, addressed = cmp.Or(rest, message.Text), true
-		}
+	ok, err = c.isForBot(ctx, &message, addressed)
+	return message, ok, err
+}
+
+// quote adds to a message what m replies to, and reports whether the bot wrote that.
+func (c *Channel) quote(message *chat.Message, m *message) (toBot bool) {
+	message.Quote = m.Quote.Text
+	original := m.ReplyTo
+	if original == nil || original.TopicCreated != nil { // in a topic, a reply to nothing comes as one to its creation
+		return false
 	}
-	return message, addressed || chat.LooksLikeCommand(message.Text), nil
+	message.Quote = cmp.Or(message.Quote, original.words())
+	if original.From.ID == c.botID {
+		return true
+	}
+	message.ReferTo(original.files(), original.From.name())
+	return false
+}
+
+// isForBot takes the bot's name out of a command or a mention. addressed is whether the message is for it without either.
+func (c *Channel) isForBot(ctx context.Context, m *chat.Message, addressed bool) (bool, error) {
+	inGroup := m.Group != ""
+	mayNameBot := inGroup || strings.HasPrefix(m.Text, "/")
+	if !mayNameBot || !strings.Contains(m.Text, "@") {
+		return addressed || chat.LooksLikeCommand(m.Text), nil
+	}
+	username, err := c.Username(ctx)
+	if err != nil {
+		return false, err
+	}
+	firstWord := strings.Fields(m.Text)[0]
+	if command, bot, found := strings.Cut(firstWord, "@"); found && chat.LooksLikeCommand(command) {
+		m.Text = strings.Replace(m.Text, firstWord, command, 1)
+		return strings.EqualFold(bot, username), nil
+	}
+	if rest, found := chat.CutMention(m.Text, username); found && inGroup {
+		m.Text = cmp.Or(rest, m.Text)
+		return true, nil
+	}
+	return addressed || chat.LooksLikeCommand(m.Text), nil
 }
 
 // words joins an album's captions, or the pieces of a text.

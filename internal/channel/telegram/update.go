@@ -3,6 +3,7 @@ package telegram
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"claw/internal/chat"
@@ -60,13 +61,10 @@ type message struct {
 	Caption         string   `json:"caption"`
 	CaptionEntities []entity `json:"caption_entities"`
 
-	Album     string       `json:"media_group_id"`
-	Photo     []attachment `json:"photo"` // in several sizes, the largest last
-	Document  *attachment  `json:"document"`
-	Voice     *attachment  `json:"voice"`
-	Audio     *attachment  `json:"audio"`
-	Video     *attachment  `json:"video"`
-	VideoNote *attachment  `json:"video_note"`
+	Rich *richBlock `json:"rich_message"`
+
+	Album string `json:"media_group_id"`
+	media
 
 	Sticker *struct {
 		Emoji string `json:"emoji"`
@@ -99,6 +97,16 @@ type entity struct {
 	URL string `json:"url"` // behind a link's label
 }
 
+// media is the one file that a message, or a block of a rich one, may have.
+type media struct {
+	Photo     []attachment `json:"photo"` // in several sizes, the largest last
+	Document  *attachment  `json:"document"`
+	Voice     *attachment  `json:"voice"`
+	Audio     *attachment  `json:"audio"`
+	Video     *attachment  `json:"video"`
+	VideoNote *attachment  `json:"video_note"`
+}
+
 type attachment struct {
 	ID   string `json:"file_id"`
 	Name string `json:"file_name"`
@@ -114,6 +122,14 @@ func (m *message) place() place {
 	return place{Chat: m.Chat.ID}
 }
 
+// written is what its sender wrote.
+func (m *message) written() string {
+	if m.Rich != nil && m.Text == "" {
+		return strings.Join(m.richPage().lines, "\n")
+	}
+	return m.Text + m.Caption
+}
+
 // words is what the message says, in text.
 func (m *message) words() string {
 	switch {
@@ -124,8 +140,8 @@ func (m *message) words() string {
 	case m.Contact != nil:
 		return fmt.Sprintf("[contact %s, %s]", m.Contact.name(), m.Contact.Phone)
 	}
-	words := []string{m.Text + m.Caption}
-	for _, e := range append(m.Entities, m.CaptionEntities...) {
+	words := []string{m.written()}
+	for _, e := range slices.Concat(m.Entities, m.CaptionEntities) {
 		if e.URL != "" {
 			words = append(words, "[link "+e.URL+"]")
 		}
@@ -133,10 +149,17 @@ func (m *message) words() string {
 	return strings.Join(words, "\n")
 }
 
-// files lists what is attached: one file at most.
 func (m *message) files() []chat.File {
+	if m.Rich != nil {
+		return m.richPage().files
+	}
+	return m.attached(decimal(m.ID))
+}
+
+// attached lists the file, if there is one. One with no name is named after its kind and id.
+func (m *media) attached(id string) []chat.File {
 	as := func(a *attachment, kind, extension, mime string) []chat.File {
-		name := cmp.Or(a.Name, kind+"-"+decimal(m.ID)+extension)
+		name := cmp.Or(a.Name, kind+"-"+id+extension)
 		return []chat.File{{Name: name, MIME: cmp.Or(a.MIME, mime), Size: a.Size, Ref: a.ID, Voice: a == m.Voice}}
 	}
 	switch {
