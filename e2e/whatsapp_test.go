@@ -190,6 +190,15 @@ func TestWhatsAppAnswersInAGroupOnlyWhenAddressed(t *testing.T) {
 	rig.Lacks(t, asked, "among ourselves", "let me in")
 }
 
+func TestWhatsAppReadsAnEncryptedEditAndRunsNoCommandInIt(t *testing.T) {
+	w := waBot(t, obedient)
+	w.SayAndEdit(w.owner.Private(), "/status", "/clear")
+	w.Expect(w.owner.Number, "Uptime")
+	w.Expect(w.owner.Number, "echo: ", "/clear")
+	w.quiet(1)
+	rig.Contains(t, w.model.Requests()[0].LastUserText(), "[edited an earlier message]")
+}
+
 func TestWhatsAppShowsTypingAndItsOwnFormatting(t *testing.T) {
 	gate := make(chan struct{})
 	long := strings.Repeat("many words ", 500)

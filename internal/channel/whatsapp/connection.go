@@ -58,7 +58,8 @@ func (c *connection) show(ctx context.Context, prompt wire.Prompt) (none, error)
 
 func (c *connection) linked(ctx context.Context, number string) (own bool, err error) {
 	r, err := c.note(ctx, func(_ *store.Tx, r *record) error {
-		if r.Use == "" || r.UseFor != "" && r.UseFor != number {
+		chosenForAnother := r.UseFor != "" && r.UseFor != number
+		if r.Use == "" || chosenForAnother {
 			r.Use = protocol.WhatsAppOwn // the set-up in which a mistake bothers nobody else
 		}
 		r.State, r.Number, r.UseFor = protocol.WhatsAppConnecting, number, number
@@ -67,7 +68,8 @@ func (c *connection) linked(ctx context.Context, number string) (own bool, err e
 	if err != nil {
 		return false, err
 	}
-	if own = r.Use == protocol.WhatsAppOwn; own {
+	own = r.Use == protocol.WhatsAppOwn
+	if own {
 		c.self.Store(number)
 	}
 	return own, c.vouch(ctx, r)
@@ -92,22 +94,22 @@ func (c *connection) connected(ctx context.Context, _ none) (none, error) {
 func (c *connection) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed = true; c.live == c {
+	c.closed = true
+	if c.live == c {
 		c.live, c.up = nil, make(chan struct{})
 	}
 }
 
-func (c *connection) receive(ctx context.Context, m wire.Incoming) (none, error) {
-	source, err := c.source(ctx, m.From)
+func (c *connection) receive(ctx context.Context, in wire.Incoming) (none, error) {
+	source, err := c.source(ctx, in.Author)
 	if err != nil {
 		return none{}, err
 	}
-	return none{}, c.inbox.Accept(ctx, chat.Message{
-		ID:     m.Group + "/" + source + "/" + m.ID,
-		From:   chat.Address{Channel: Name, Chat: cmp.Or(m.Group, source)},
-		Sender: chat.Sender{Source: source, Name: m.Name, Discreet: true},
-		At:     m.At, Text: m.Text, Quote: m.Quote, Files: m.Files, Group: m.Group, Literal: m.Literal,
-	})
+	m := in.Message
+	m.ID = m.Group + "/" + source + "/" + m.ID
+	m.From = chat.Address{Channel: Name, Chat: cmp.Or(m.Group, source)}
+	m.Sender.Source, m.Sender.Discreet = source, true
+	return none{}, c.inbox.Accept(ctx, m)
 }
 
 // source is a person's number, unless they paired before that was known.

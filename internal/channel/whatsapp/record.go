@@ -3,7 +3,9 @@ package whatsapp
 import (
 	"context"
 	"errors"
+	"time"
 
+	"claw/internal/clock"
 	"claw/internal/protocol"
 	"claw/internal/store"
 )
@@ -41,7 +43,8 @@ func (c *Channel) update(ctx context.Context, change func(*store.Tx, *record) er
 		if err := change(tx, &r); err != nil || r == before {
 			return err
 		}
-		if r.Revision++; r.State != protocol.WhatsAppLinking {
+		r.Revision++
+		if r.State != protocol.WhatsAppLinking {
 			r.QR, r.Code, r.Phone = "", "", ""
 		}
 		tx.OnCommit(func() { c.changed.Publish(struct{}{}) })
@@ -52,23 +55,15 @@ func (c *Channel) update(ctx context.Context, change func(*store.Tx, *record) er
 
 // await returns the record once it is as wanted, or as it stood when ctx ended.
 func (c *Channel) await(ctx context.Context, wanted func(record) bool) (record, error) {
-	changes := make(chan struct{}, 1)
-	wake := func() {
-		select {
-		case changes <- struct{}{}:
-		default:
-		}
-	}
-	defer c.changed.Subscribe(func(struct{}) { wake() })()
-	defer c.gateway.DB.OnGap(wake)()
+	changed := clock.NewBell()
+	defer c.changed.Subscribe(func(struct{}) { changed.Ring() })()
+	defer c.gateway.DB.OnGap(changed.Ring)()
 	for {
 		r, err := load(c.gateway.DB.Read(context.WithoutCancel(ctx)))
 		if err != nil || wanted(r) {
 			return r, err
 		}
-		select {
-		case <-changes:
-		case <-ctx.Done():
+		if !changed.SleepUntil(ctx, time.Time{}) {
 			return r, nil
 		}
 	}

@@ -25,7 +25,7 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 	connCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		_, err := c.await(connCtx, func(now record) bool { return now.Orders != r.Orders })
+		_, err := c.await(connCtx, r.isSuperseded)
 		cancel(cmp.Or(err, errReordered))
 	}()
 
@@ -57,19 +57,15 @@ func (c *Channel) due(ctx context.Context) (record, error) {
 		return r, err
 	}
 	// A new start may have mended what stopped the link, unless WhatsApp has named a time.
-	fresh := !c.started && r.RetryAt.IsZero()
+	worthATry := !c.started && r.RetryAt.IsZero()
 	c.started = true
-	if r.State == protocol.WhatsAppUnlinked || r.State == protocol.WhatsAppStopped && !fresh {
+	stopped := r.State == protocol.WhatsAppStopped && !worthATry
+	if stopped || r.State == protocol.WhatsAppUnlinked {
 		if !c.parked {
 			return r, c.park(r)
 		}
-		wait, cancel := ctx, func() {}
-		if !r.RetryAt.IsZero() {
-			wait, cancel = context.WithDeadline(ctx, r.RetryAt)
-		}
-		defer cancel()
-		if _, err := c.await(wait, func(now record) bool { return now.Orders != r.Orders }); err != nil || ctx.Err() != nil {
-			return r, cmp.Or(err, ctx.Err())
+		if err := c.awaitOrderOrRetry(ctx, r); err != nil {
+			return r, err
 		}
 	}
 	c.parked = false
@@ -82,6 +78,21 @@ func (c *Channel) due(ctx context.Context) (record, error) {
 	})
 }
 
+// awaitOrderOrRetry returns at the owner's next order, or at the time that WhatsApp has named.
+func (c *Channel) awaitOrderOrRetry(ctx context.Context, r record) error {
+	wait := ctx
+	if !r.RetryAt.IsZero() {
+		var cancel context.CancelFunc
+		wait, cancel = context.WithDeadline(ctx, r.RetryAt)
+		defer cancel()
+	}
+	_, err := c.await(wait, r.isSuperseded)
+	return cmp.Or(err, ctx.Err())
+}
+
+// isSuperseded reports whether the owner has given an order since r.
+func (r record) isSuperseded(now record) bool { return now.Orders != r.Orders }
+
 func (r record) waitsFor() string {
 	return cmp.Or(r.Problem, "No WhatsApp account is linked. The owner links one with `claw whatsapp link`.")
 }
@@ -89,7 +100,8 @@ func (r record) waitsFor() string {
 // failed records a failure that the gateway retries. An order is not retried, since the owner is waiting for its outcome.
 func (c *connection) failed(ctx context.Context, cause error) error {
 	r, err := c.note(ctx, func(_ *store.Tx, r *record) error {
-		switch r.Problem = cause.Error(); {
+		r.Problem = cause.Error()
+		switch {
 		case r.Number == "":
 			r.State = protocol.WhatsAppUnlinked
 		case r.State == protocol.WhatsAppUnlinking:

@@ -87,18 +87,13 @@ func (c *Channel) ChatLink(ctx context.Context, text string) (string, error) {
 
 // vouch lets in those who need no pairing: the owner's own number, or those whom the configuration names for a bot's.
 func (c *Channel) vouch(ctx context.Context, r record) error {
-	ranks := map[string]chat.Rank{}
+	var owners, members []string
 	switch {
 	case r.Number == "":
 	case r.Use == protocol.WhatsAppBot:
-		for _, number := range c.cfg.Members {
-			ranks[number] = chat.Member
-		}
-		for _, number := range c.cfg.Owners {
-			ranks[number] = chat.Owner
-		}
+		owners, members = c.cfg.Owners, c.cfg.Members
 	default:
-		ranks[r.Number] = chat.Owner
+		owners = []string{r.Number}
 	}
-	return c.gateway.Directory.Vouch(ctx, Name, ranks)
+	return c.gateway.Directory.Vouch(ctx, Name, chat.Ranks(owners, members))
 }

@@ -42,27 +42,27 @@ func TestTranslate(t *testing.T) {
 	for name, c := range map[string]struct {
 		chat    string
 		message *waE2E.Message
-		want    *wire.Incoming
+		want    *chat.Message
 	}{
-		"disappearing": {ann, &waE2E.Message{EphemeralMessage: &waE2E.FutureProofMessage{Message: say("hi", nil)}}, &wire.Incoming{Text: "hi"}},
-		"forwarded":    {ann, say("/clear", &waE2E.ContextInfo{IsForwarded: new(true)}), &wire.Incoming{Text: "[forwarded]\n/clear", Literal: true}},
+		"disappearing": {ann, &waE2E.Message{EphemeralMessage: &waE2E.FutureProofMessage{Message: say("hi", nil)}}, &chat.Message{Text: "hi"}},
+		"forwarded":    {ann, say("/clear", &waE2E.ContextInfo{IsForwarded: new(true)}), &chat.Message{Text: "[forwarded]\n/clear", Literal: true}},
 		"edited": {
 			ann, new(whatsmeow.Client).BuildEdit(address(ann), "3A1", say("/clear", nil)),
-			&wire.Incoming{Text: "[edited an earlier message]\n/clear", Literal: true},
+			&chat.Message{Text: "[edited an earlier message]\n/clear", Literal: true},
 		},
 		"location": {
 			ann, &waE2E.Message{LocationMessage: &waE2E.LocationMessage{DegreesLatitude: new(51.5), DegreesLongitude: new(-0.1)}},
-			&wire.Incoming{Text: "[location 51.500000, -0.100000]", Literal: true},
+			&chat.Message{Text: "[location 51.500000, -0.100000]", Literal: true},
 		},
 		"about a photo": {
 			ann, say("where?", &waE2E.ContextInfo{QuotedMessage: photo}),
-			&wire.Incoming{Text: "where?", Quote: "a view", Files: []chat.File{{Name: "photo.jpg", MIME: "image/jpeg"}}},
+			&chat.Message{Text: "where?", Quote: "a view", Files: []chat.File{{Name: "photo.jpg", MIME: "image/jpeg"}}},
 		},
 		"about Claw's photo": {
-			ann, say("nice", &waE2E.ContextInfo{QuotedMessage: photo, StanzaID: new(messageID("1"))}), &wire.Incoming{Text: "nice", Quote: "a view"},
+			ann, say("nice", &waE2E.ContextInfo{QuotedMessage: photo, StanzaID: new(messageID("1"))}), &chat.Message{Text: "nice", Quote: "a view"},
 		},
-		"mentioned command":   {group, say("@200000000000000, /stop", &waE2E.ContextInfo{MentionedJID: mention}), &wire.Incoming{Text: "/stop", Group: group}},
-		"mentioned last":      {group, say("well @200000000000000?", &waE2E.ContextInfo{MentionedJID: mention}), &wire.Incoming{Text: "well?", Group: group}},
+		"mentioned command":   {group, say("@200000000000000, /stop", &waE2E.ContextInfo{MentionedJID: mention}), &chat.Message{Text: "/stop", Group: group}},
+		"mentioned last":      {group, say("well @200000000000000?", &waE2E.ContextInfo{MentionedJID: mention}), &chat.Message{Text: "well?", Group: group}},
 		"forwarded mention":   {group, say("@200000000000000 hi", &waE2E.ContextInfo{MentionedJID: mention, IsForwarded: new(true)}), nil},
 		"a path in a group":   {group, say("/etc/hosts is empty", nil), nil},
 		"a photo for a group": {group, photo, nil},
@@ -72,7 +72,9 @@ func TestTranslate(t *testing.T) {
 		"newsletter":          {"1@newsletter", say("hi", nil), nil},
 		"nothing":             {ann, nil, nil},
 	} {
-		got, _, ok := bot().translate(from(ann, c.chat, c.message))
+		event := from(ann, c.chat, c.message)
+		got, _, ok := bot().translate(event.Info, event.Message)
+		ok = ok && bot().listensTo(event.Info)
 		for i := range got.Files {
 			got.Files[i].Ref = ""
 		}
@@ -88,14 +90,14 @@ func TestOnTheOwnersNumberOnlyWhatTheyTypeToThemselvesCounts(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		user := rapid.SampledFrom([]string{own.number.User, own.lid.User, "447700900001", "status", ""}).Draw(t, "user")
 		server := rapid.SampledFrom([]string{"s.whatsapp.net", "lid", "g.us", "broadcast", "newsletter", ""}).Draw(t, "server")
-		event := from(own.lid.String(), user+"@"+server, say("a"+rapid.String().Draw(t, "text"), nil))
+		event := from(own.lid.String(), user+"@"+server, nil)
 		event.Info.IsFromMe, event.Info.ID = rapid.Bool().Draw(t, "from me"), "3EB0C767D26A1D5E2F9B41"
 		byClaw := rapid.Bool().Draw(t, "by Claw")
 		if byClaw {
 			event.Info.ID = messageID(rapid.String().Draw(t, "reply"))
 		}
 		toSelf := event.Info.Chat == own.number || event.Info.Chat == own.lid
-		if _, _, ok := own.translate(event); ok != (toSelf && event.Info.IsFromMe && !byClaw) {
+		if ok := own.listensTo(event.Info); ok != (toSelf && event.Info.IsFromMe && !byClaw) {
 			t.Fatalf("taken: %v", ok)
 		}
 	})

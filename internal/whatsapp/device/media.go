@@ -62,7 +62,7 @@ func (d *device) sendFile(ctx context.Context, out wire.Outgoing, content io.Rea
 		return none{}, refuse(fmt.Errorf("it is larger than %d MB", maxFile>>20))
 	}
 	kind, picture := whatsmeow.MediaDocument, image.Config{}
-	if (file.MIME == "image/jpeg" || file.MIME == "image/png") && file.Size <= maxPhoto {
+	if file.IsPhoto(maxPhoto) {
 		var head bytes.Buffer
 		var err error
 		if picture, _, err = image.DecodeConfig(io.TeeReader(content, &head)); err == nil {

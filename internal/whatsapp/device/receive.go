@@ -20,22 +20,39 @@ func (d *device) receive(ctx context.Context, event *events.Message) error {
 	if err != nil {
 		return err
 	}
-	m, timer, ok := a.translate(event)
+	if !a.listensTo(event.Info) {
+		return nil
+	}
+	m, timer, ok := a.translate(event.Info, d.unsealed(ctx, event))
 	if !ok {
 		return nil
 	}
-	if m.From, err = d.person(ctx, a, event.Info); err != nil {
+	author, err := d.person(ctx, a, event.Info)
+	if err != nil {
 		return err
 	}
-	for _, address := range []string{cmp.Or(m.Group, m.From.Number), cmp.Or(m.Group, m.From.LID)} {
+	for _, address := range []string{cmp.Or(m.Group, author.Number), cmp.Or(m.Group, author.LID)} {
 		if timer > 0 {
 			d.timers.Store(address, timer)
 		} else {
 			d.timers.Delete(address)
 		}
 	}
-	_, err = wire.Receive.Do(ctx, d.claw, m)
+	_, err = wire.Receive.Do(ctx, d.claw, wire.Incoming{Message: m, Author: author})
 	return err
+}
+
+// unsealed is an event's message. Phones encrypt an edit once more, with a secret that came with the
+// message that it changes, and whatsmeow leaves that to its caller.
+func (d *device) unsealed(ctx context.Context, event *events.Message) *waE2E.Message {
+	if event.Message.GetSecretEncryptedMessage().GetSecretEncType() != waE2E.SecretEncryptedMessage_MESSAGE_EDIT {
+		return event.Message
+	}
+	edit, err := d.client.DecryptSecretEncryptedMessage(ctx, event)
+	if err != nil { // as when that message is older than the link
+		d.client.Log.Errorf("An edit cannot be read: %v", err)
+	}
+	return edit
 }
 
 // person gives both names of a sender, as far as the message or an earlier one has told them.
@@ -71,57 +88,61 @@ func (a account) named(address string) bool {
 
 // listensTo says whether a message could be for Claw, going by who wrote it where.
 func (a account) listensTo(info types.MessageInfo) bool {
-	if a.own { // "from me" is all that the owner writes to anyone, and all that Claw does
-		return info.IsFromMe && a.is(info.Chat) && !isOurs(info.ID)
+	if isOurs(info.ID) {
+		return false
+	}
+	if a.own { // "from me" is all that the owner writes to anyone
+		return info.IsFromMe && a.is(info.Chat)
 	}
 	isPerson := func(jid types.JID) bool {
 		return (jid.Server == types.DefaultUserServer || jid.Server == types.HiddenUserServer) && !jid.IsBot()
 	}
-	return !info.IsFromMe && isPerson(info.Sender) && (isPerson(info.Chat) || info.Chat.Server == types.GroupServer) && !isOurs(info.ID)
+	return !info.IsFromMe && isPerson(info.Sender) && (isPerson(info.Chat) || info.Chat.Server == types.GroupServer)
 }
 
 // translate gives all of a message but its sender, and its chat's timer for disappearing messages.
 // It is not ok if there is nothing in it for Claw to answer.
-func (a account) translate(event *events.Message) (m wire.Incoming, timer uint32, ok bool) {
-	info, message, prefix := event.Info, event.Message, ""
-	if change := message.GetProtocolMessage(); change.GetType() == waE2E.ProtocolMessage_MESSAGE_EDIT {
-		message, prefix = change.GetEditedMessage(), "[edited an earlier message]\n"
-	}
-	if !a.listensTo(info) {
-		return m, 0, false
+func (a account) translate(info types.MessageInfo, message *waE2E.Message) (m chat.Message, timer uint32, ok bool) {
+	change := message.GetProtocolMessage()
+	edited := change.GetType() == waE2E.ProtocolMessage_MESSAGE_EDIT
+	if edited {
+		message = change.GetEditedMessage()
 	}
 	c := read(message)
-	if prefix != "" {
-		c.files = nil
-	}
-	if strings.TrimSpace(c.text) == "" && c.files == nil {
+	if strings.TrimSpace(c.text) == "" && (c.files == nil || edited) {
 		return m, 0, false
 	}
-	m = wire.Incoming{ID: info.ID, Name: info.PushName, At: info.Timestamp, Text: c.text, Files: c.files, Literal: c.literal}
-
 	quoted := read(c.context.GetQuotedMessage())
-	toClaw := a.named(c.context.GetParticipant())
-	if m.Quote = quoted.text; m.Files == nil && prefix == "" && !isOurs(c.context.GetStanzaID()) && quoted.files != nil {
-		if m.Files = quoted.files; m.Files[0].Voice { // its transcript will follow, and is not what the speaker says now
-			m.Text += "\n[about this earlier voice note]"
-		}
+	m = chat.Message{
+		ID: info.ID, Sender: chat.Sender{Name: info.PushName}, At: info.Timestamp,
+		Text: c.text, Quote: quoted.text, Files: c.files, Literal: c.literal || edited,
 	}
-
-	addressed := info.Chat.Server != types.GroupServer
-	if !addressed {
+	if !edited && !isOurs(c.context.GetStanzaID()) {
+		m.ReferTo(quoted.files, "")
+	}
+	if info.Chat.Server == types.GroupServer {
 		m.Group = info.Chat.String()
 	}
 	if c.context.GetIsForwarded() { // its mentions and commands are somebody else's
-		prefix = "[forwarded]\n"
-	} else if !addressed {
-		mentioned := slices.ContainsFunc(c.context.GetMentionedJID(), a.named)
-		if mentioned {
-			rest, _ := chat.CutMention(m.Text, a.number.User)
-			rest, _ = chat.CutMention(rest, a.lid.User)
-			m.Text = cmp.Or(rest, m.Text)
-		}
-		addressed = mentioned || toClaw || prefix == "" && !c.literal && chat.LooksLikeCommand(m.Text)
+		m.MarkForwarded("")
+		ok = m.Group == ""
+	} else {
+		ok = m.Group == "" || a.isAddressed(&m, c.context)
 	}
-	m.Text, m.Literal = prefix+m.Text, m.Literal || prefix != ""
-	return m, c.context.GetExpiration(), addressed
+	if edited {
+		m.MarkEdited()
+	}
+	return m, c.context.GetExpiration(), ok
+}
+
+// isAddressed reports whether a message in a group is for Claw, and takes a mention of Claw out of it.
+func (a account) isAddressed(m *chat.Message, info *waE2E.ContextInfo) bool {
+	if slices.ContainsFunc(info.GetMentionedJID(), a.named) {
+		rest, _ := chat.CutMention(m.Text, a.number.User)
+		rest, _ = chat.CutMention(rest, a.lid.User)
+		m.Text = cmp.Or(rest, m.Text)
+		return true
+	}
+	repliesToClaw := a.named(info.GetParticipant())
+	return repliesToClaw || (!m.Literal && chat.LooksLikeCommand(m.Text))
 }

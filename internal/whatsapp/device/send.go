@@ -28,7 +28,10 @@ func sealed(head string) types.MessageID {
 	return fmt.Sprintf("%s%X", head, sum[:3])
 }
 
-func isOurs(id types.MessageID) bool { return len(id) == 22 && sealed(id[:16]) == id }
+func isOurs(id types.MessageID) bool {
+	const head, check = 16, 6
+	return len(id) == head+check && sealed(id[:head]) == id
+}
 
 func address(chat string) types.JID {
 	user, server, found := strings.Cut(chat, "@")
@@ -70,9 +73,9 @@ func hopeless(err error) bool {
 	} else if errors.Is(err, whatsmeow.ErrServerReturnedError) { // whatsmeow gives this code only in words
 		_, _ = fmt.Sscanf(err.Error(), whatsmeow.ErrServerReturnedError.Error()+" %d", &code)
 	}
-	return code/100 == 4 && !slices.Contains([]int{408, 419, 421, 429}, code) || // those pass: a timeout, a limit, a stale list of members
-		isAny(err, whatsmeow.ErrNotInGroup, whatsmeow.ErrGroupNotFound, whatsmeow.ErrUnknownServer) ||
-		strings.HasPrefix(err.Error(), "no LID found") // the number has no account
+	passes := slices.Contains([]int{408, 419, 421, 429}, code) // a timeout, a limit, a stale list of members
+	noAccount := strings.HasPrefix(err.Error(), "no LID found")
+	return (code/100 == 4 && !passes) || noAccount || isAny(err, whatsmeow.ErrNotInGroup, whatsmeow.ErrGroupNotFound, whatsmeow.ErrUnknownServer)
 }
 
 func (d *device) typing(ctx context.Context, chat string) (none, error) {

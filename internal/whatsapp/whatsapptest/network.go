@@ -115,6 +115,7 @@ func (n *network) deliver(ctx context.Context, e Event) error {
 		n.client.StoreLIDPNMapping(ctx, e.Source.SenderAlt, e.Source.Sender)
 	}
 	info := types.MessageInfo{MessageSource: e.Source, ID: e.ID, PushName: e.Name, Timestamp: e.At}
+	n.internals.StoreMessageSecret(ctx, &info, content)
 	var event any = (&events.Message{Info: info, RawMessage: content}).UnwrapRaw()
 	if e.Kind == history {
 		event = &events.HistorySync{Data: &waHistorySync.HistorySync{Conversations: []*waHistorySync.Conversation{{

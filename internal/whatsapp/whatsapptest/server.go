@@ -16,9 +16,12 @@ import (
 	"time"
 
 	"go.mau.fi/whatsmeow"
+	"go.mau.fi/whatsmeow/proto/waCommon"
 	"go.mau.fi/whatsmeow/proto/waE2E"
 	"go.mau.fi/whatsmeow/types"
 	"go.mau.fi/whatsmeow/types/events"
+	"go.mau.fi/whatsmeow/util/gcmutil"
+	"go.mau.fi/whatsmeow/util/hkdfutil"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -161,6 +164,23 @@ func (s *Server) Post(from types.MessageSource, m *waE2E.Message) Event {
 func Compose(from types.MessageSource, m *waE2E.Message) Event {
 	content, _ := proto.Marshal(m) // it has no required field
 	return Event{ID: "3A" + rand.Text()[:18], Source: from, Name: "Ann", At: time.Now(), Content: content}
+}
+
+// SayAndEdit sends a text and then changes it as phones do, in a message that only the first one's secret opens.
+func (s *Server) SayAndEdit(from types.MessageSource, text, changed string) {
+	secret, nonce := []byte(rand.Text()), []byte(rand.Text()[:12])
+	first := s.Post(from, &waE2E.Message{Conversation: &text, MessageContextInfo: &waE2E.MessageContextInfo{MessageSecret: secret}})
+	target, author := &waCommon.MessageKey{ID: &first.ID, FromMe: new(true)}, from.Sender.ToNonAD().String()
+	edit := Compose(from, &waE2E.Message{ProtocolMessage: &waE2E.ProtocolMessage{
+		Type: waE2E.ProtocolMessage_MESSAGE_EDIT.Enum(), Key: target, EditedMessage: &waE2E.Message{Conversation: &changed},
+	}})
+	sealed, err := gcmutil.Encrypt(hkdfutil.SHA256(secret, nil, []byte(first.ID+author+author+"Message Edit"), 32), nonce, edit.Content, nil)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.Post(from, &waE2E.Message{SecretEncryptedMessage: &waE2E.SecretEncryptedMessage{
+		SecretEncType: waE2E.SecretEncryptedMessage_MESSAGE_EDIT.Enum(), TargetMessageKey: target, EncPayload: sealed, EncIV: nonce,
+	}})
 }
 
 // Deliver queues a message, perhaps for the second time.

@@ -59,17 +59,10 @@ type Prompt struct{ QR, Code string }
 // A Person is known by at least one of WhatsApp's two names.
 type Person struct{ Number, LID string }
 
-// Incoming is a message for Claw.
+// Incoming is a message for Claw. Its ID is unique only for its sender and chat, and claw works out its address and source.
 type Incoming struct {
-	ID      string // unique for its sender and chat
-	From    Person
-	Name    string
-	Group   string
-	At      time.Time
-	Text    string
-	Quote   string
-	Files   []chat.File
-	Literal bool
+	chat.Message
+	Author Person
 }
 
 // Outgoing is one message to send. The same ID gives the same WhatsApp message.
