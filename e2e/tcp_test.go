@@ -86,6 +86,7 @@ func TestTCPScriptsGetTheirAnswersAfterARestart(t *testing.T) {
 		"auth " + token + "\nhello\n":                             signedIn + "echo: hello\n",
 		"\ufeffAUTH  " + token + " \r\n\r\nno line end":           signedIn + "echo: no line end\n",
 		"/auth " + token + "\nhello\nexit\ntool notify message=x": signedIn + "echo: hello\nGoodbye!\n",
+		"auth\t\"" + token + "\"\n":                               signedIn,
 		"auth " + token + "X\nhello\n": "Authentication failed: Invalid or revoked token\n" +
 			"Access denied: requires agent:chat. Ask the owner for a pairing code, then send: verify CODE\n",
 	} {

@@ -9,17 +9,16 @@ import (
 	"unicode/utf8"
 )
 
-const errBinary reason = "the input is not UTF-8 text"
-
 // Telnet's commands (RFC 854). Claw never starts a negotiation, since nc would print it.
 const (
-	subEnd   = 0xF0
-	subBegin = 0xFA
-	will     = 0xFB
-	wont     = 0xFC
-	do       = 0xFD
-	dont     = 0xFE
-	command  = 0xFF // never part of UTF-8
+	firstVerb = 0xEC // RFC 1184 adds four below subEnd
+	subEnd    = 0xF0
+	subBegin  = 0xFA
+	will      = 0xFB
+	wont      = 0xFC
+	do        = 0xFD
+	dont      = 0xFE
+	command   = 0xFF // never part of UTF-8
 )
 
 const (
@@ -46,7 +45,8 @@ var errLong = errors.New("long line")
 
 // next returns 0 after an error.
 func (r *lineReader) next() (b byte) {
-	if r.left--; r.left < 0 && r.err == nil {
+	r.left--
+	if r.left < 0 && r.err == nil {
 		r.err = errLong
 	}
 	if r.err == nil {
@@ -75,15 +75,14 @@ func (r *lineReader) read(limit int) (string, error) {
 		switch {
 		case errors.Is(r.err, errLong):
 			return "", reason(fmt.Sprintf("a line is longer than %d KiB", limit>>10))
-		case r.err != nil && (len(line) == 0 || !errors.Is(r.err, io.EOF)):
+		case errors.Is(r.err, io.EOF) && len(line) > 0: // the last line needs no end
+			return lineText(line)
+		case r.err != nil:
 			return "", r.err
 		case afterCR && (b == '\n' || b == 0):
 			r.left++
-		case b == '\r' || b == '\n' || r.err != nil:
-			if !utf8.Valid(line) {
-				return "", errBinary
-			}
-			return strings.TrimSpace(strings.TrimPrefix(string(line), "\uFEFF")), nil
+		case b == '\r' || b == '\n':
+			return lineText(line)
 		case b == command:
 			r.negotiate()
 		case b == escape:
@@ -99,6 +98,13 @@ func (r *lineReader) read(limit int) (string, error) {
 			line = append(line, b)
 		}
 	}
+}
+
+func lineText(line []byte) (string, error) {
+	if !utf8.Valid(line) {
+		return "", errBinary
+	}
+	return strings.TrimSpace(strings.TrimPrefix(string(line), "\uFEFF")), nil
 }
 
 // negotiate takes one telnet command, and refuses any option.
@@ -117,7 +123,7 @@ func (r *lineReader) negotiate() {
 				return
 			}
 		}
-	case verb == command || verb < subEnd-4: // RFC 1184 adds the four below subEnd
+	case verb == command || verb < firstVerb:
 		r.err = errBinary
 	}
 }
@@ -132,11 +138,13 @@ func (r *lineReader) refuse(verb byte) {
 func (r *lineReader) skipKey() {
 	b := r.next()
 	if b == '[' || b == 'O' {
-		for b = r.next(); b >= ' ' && b < '@'; {
+		b = r.next()
+		for ' ' <= b && b < '@' { // the sequence's parameters, up to its final letter
 			b = r.next()
 		}
 	}
-	if r.err == nil && (b < ' ' || b > del) { // no part of the key
+	partOfKey := ' ' <= b && b <= del
+	if r.err == nil && !partOfKey {
 		_ = r.in.UnreadByte() // it has just been read
 	}
 }

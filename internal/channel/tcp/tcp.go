@@ -12,15 +12,12 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"claw/internal/access"
-	"claw/internal/chat"
 	"claw/internal/config"
 	"claw/internal/gateway"
-	"claw/internal/text"
 )
 
 // Name is the channel's name.
@@ -31,12 +28,12 @@ type Channel struct {
 	listener  net.Listener
 	tls       *tls.Config // nil for plain text
 	directory *access.Directory
-	most      int // connections
+	maxConns  int
+	serving   sync.WaitGroup
 
-	// patience is how long a client has to take a reply, and an unpaired one may be silent for silence.
-	patience, silence time.Duration
-	// haste is the time within which a line that follows another is a script's.
-	haste time.Duration
+	writeTimeout    time.Duration // for a client to take a reply
+	strangerTimeout time.Duration // for an unpaired client to send its next line
+	scriptGap       time.Duration // a line that follows another within it is a script's
 
 	mu    sync.Mutex
 	chats map[string][]*conn // each slice is replaced, never changed
@@ -46,8 +43,8 @@ type Channel struct {
 // Listen opens the port.
 func Listen(ctx context.Context, cfg config.TCP, directory *access.Directory) (*Channel, error) {
 	ch := &Channel{
-		directory: directory, most: cfg.MaxConnections, chats: map[string][]*conn{},
-		patience: 15 * time.Second, silence: 10 * time.Minute, haste: time.Second,
+		directory: directory, maxConns: cfg.MaxConnections, chats: map[string][]*conn{},
+		writeTimeout: 15 * time.Second, strangerTimeout: 10 * time.Minute, scriptGap: time.Second,
 	}
 	if cfg.TLSCert != "" {
 		// Read at each handshake, so that a renewed certificate needs no restart.
@@ -80,18 +77,18 @@ func (ch *Channel) Name() string { return Name }
 // Run implements gateway.Channel.
 func (ch *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 	defer context.AfterFunc(ctx, func() { _ = ch.Close() })()
-	var serving sync.WaitGroup
 	in.Ready()
 	for {
 		socket, err := ch.listener.Accept()
 		if err != nil {
+			// After any other error, as when file descriptors run out, those who are connected stay so.
 			if ctx.Err() != nil {
-				serving.Wait()
-			} // else, as when file descriptors run out, those who are connected stay so
+				ch.serving.Wait()
+			}
 			return err
 		}
 		c := ch.admit(ctx, socket)
-		serving.Go(func() { c.serve(ctx, in) })
+		ch.serving.Go(func() { c.serve(ctx, in) })
 	}
 }
 
@@ -101,7 +98,7 @@ func (ch *Channel) admit(ctx context.Context, socket net.Conn) *conn {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	ch.join(c)
-	if ch.open <= ch.most {
+	if ch.open <= ch.maxConns {
 		return c
 	}
 	oldest := c
@@ -125,18 +122,17 @@ func (ch *Channel) leave(c *conn) {
 	before := ch.chats[c.source]
 	after := slices.DeleteFunc(slices.Clone(before), func(other *conn) bool { return other == c })
 	ch.open -= len(before) - len(after)
-	if ch.chats[c.source] = after; len(after) == 0 {
+	if len(after) == 0 {
 		delete(ch.chats, c.source)
+	} else {
+		ch.chats[c.source] = after
 	}
 }
 
-// become makes a connection speak and listen as a device.
-func (ch *Channel) become(c *conn, device access.Device) {
+// move takes a connection into a device's chat.
+func (ch *Channel) move(c *conn, device access.Device) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if c.source != device.Source {
-		c.forget() // those answers are the other chat's
-	}
 	ch.leave(c)
 	c.source, c.deviceID = device.Source, device.ID
 	ch.join(c)
@@ -148,7 +144,7 @@ func (ch *Channel) remove(c *conn) {
 	ch.leave(c)
 }
 
-func (ch *Channel) of(chatID string) []*conn {
+func (ch *Channel) connsOf(chatID string) []*conn {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	return ch.chats[chatID]
@@ -157,44 +153,8 @@ func (ch *Channel) of(chatID string) []*conn {
 // Evict ends the connections of a device that was unpaired.
 func (ch *Channel) Evict(device access.Device) {
 	if device.Channel == Name {
-		for _, c := range ch.of(device.Source) {
+		for _, c := range ch.connsOf(device.Source) {
 			c.end(errUnpaired)
 		}
 	}
-}
-
-// Holds implements gateway.Host.
-func (ch *Channel) Holds(chatID string) bool { return len(ch.of(chatID)) > 0 }
-
-// Awaits implements gateway.Awaiter.
-func (ch *Channel) Awaits(reply chat.Reply) bool {
-	return slices.ContainsFunc(ch.of(reply.To.Chat), func(c *conn) bool { return c.asked(reply) })
-}
-
-// Send implements gateway.Channel. An answer goes to the connection that asked.
-// If that one has gone, it goes like anything else: to all of the device's connections.
-func (ch *Channel) Send(ctx context.Context, reply chat.Reply) error {
-	conns, sent := ch.of(reply.To.Chat), false
-	for _, c := range conns {
-		sent = c.asked(reply) && c.deliver(ctx, reply) || sent
-	}
-	if sent || reply.Hangup {
-		return nil
-	}
-	for _, c := range conns {
-		sent = c.deliver(ctx, reply) || sent
-	}
-	if !sent {
-		return gateway.ErrAway
-	}
-	return nil
-}
-
-// render gives a reply the line ends that telnet needs, and nothing that a terminal would obey.
-func render(reply chat.Reply) []byte {
-	var out []byte
-	for line := range strings.Lines(text.Printable(reply.InWords())) {
-		out = append(append(out, strings.TrimSuffix(line, "\n")...), "\r\n"...)
-	}
-	return out
 }

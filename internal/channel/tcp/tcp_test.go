@@ -64,11 +64,11 @@ func dial(t *testing.T, tune func(*Channel)) (*Channel, *net.TCPConn, inbox) {
 }
 
 // greet connects, and returns the gateway's side of the connection too.
-func greet(t *testing.T, patience time.Duration) (*net.TCPConn, *conn) {
-	ch, client, in := dial(t, func(ch *Channel) { ch.patience = patience })
+func greet(t *testing.T, writeTimeout time.Duration) (*net.TCPConn, *conn) {
+	ch, client, in := dial(t, func(ch *Channel) { ch.writeTimeout = writeTimeout })
 	_, err := client.Write([]byte("hello\n"))
 	must(t, err)
-	return client, ch.of((<-in.accepted).From.Chat)[0]
+	return client, ch.connsOf((<-in.accepted).From.Chat)[0]
 }
 
 func (c *conn) send(t *testing.T, text string) error {
@@ -95,14 +95,14 @@ func TestClientThatNeverReadsIsClosedAndItsReplyKept(t *testing.T) {
 }
 
 func TestSilentStrangerIsToldAndClosed(t *testing.T) {
-	_, client, _ := dial(t, func(ch *Channel) { ch.silence = time.Millisecond })
+	_, client, _ := dial(t, func(ch *Channel) { ch.strangerTimeout = time.Millisecond })
 	if said, err := io.ReadAll(client); err != nil || string(said) != "Connection closed: "+string(errSilent)+".\r\n" {
 		t.Fatalf("got %q, %v", said, err)
 	}
 }
 
 func TestExitOnTheHeelsOfAQuestionWaitsForItsAnswer(t *testing.T) {
-	_, client, in := dial(t, func(ch *Channel) { ch.haste = time.Hour })
+	_, client, in := dial(t, func(ch *Channel) { ch.scriptGap = time.Hour })
 	_, err := io.WriteString(client, "why?\n")
 	must(t, err)
 	<-in.accepted
