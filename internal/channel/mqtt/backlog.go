@@ -4,8 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
+
+	"claw/internal/clock"
 )
 
 // Past either bound, messages of QoS 0 are dropped. Those of QoS 1 are
@@ -22,15 +25,16 @@ type backlog struct {
 	messages []paho.Message
 	bytes    int
 	dropping bool // it has been logged
-	more     chan struct{}
+	added    clock.Bell
 }
 
-func newBacklog() *backlog { return &backlog{more: make(chan struct{}, 1)} }
+func newBacklog() *backlog { return &backlog{added: clock.NewBell()} }
 
 func (b *backlog) add(m paho.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if m.Qos() == 0 && (len(b.messages) >= maxBacklog || b.bytes >= maxBacklogBytes) {
+	full := len(b.messages) >= maxBacklog || b.bytes >= maxBacklogBytes
+	if full && m.Qos() == 0 {
 		if !b.dropping {
 			slog.Warn("commands of QoS 0 come too fast, and some are dropped; publish with QoS 1", "channel", Name)
 		}
@@ -38,10 +42,7 @@ func (b *backlog) add(m paho.Message) {
 		return
 	}
 	b.messages, b.bytes = append(b.messages, m), b.bytes+len(m.Payload())
-	select {
-	case b.more <- struct{}{}:
-	default:
-	}
+	b.added.Ring()
 }
 
 func (b *backlog) next(ctx context.Context) (paho.Message, error) {
@@ -49,22 +50,20 @@ func (b *backlog) next(ctx context.Context) (paho.Message, error) {
 		if m := b.pop(); m != nil {
 			return m, nil
 		}
-		select {
-		case <-b.more:
-		case <-ctx.Done():
-		}
+		b.added.SleepUntil(ctx, time.Time{})
 	}
 	return nil, context.Cause(ctx)
 }
 
-func (b *backlog) pop() (m paho.Message) {
+func (b *backlog) pop() paho.Message {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.messages) == 0 {
 		b.dropping = false
 		return nil
 	}
-	m, b.messages[0] = b.messages[0], nil
+	m := b.messages[0]
+	b.messages[0] = nil // or its payload would stay in memory
 	b.messages, b.bytes = b.messages[1:], b.bytes-len(m.Payload())
 	return m
 }

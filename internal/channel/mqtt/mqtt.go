@@ -33,9 +33,12 @@ const Name = "mqtt"
 const AlertChat = "#alert"
 
 const (
+	version311  = 4 // as the protocol numbers MQTT 3.1.1
 	atLeastOnce = 1
-	// patience is how long the broker has to answer.
-	patience = 30 * time.Second
+	// brokerTimeout is how long the broker has to answer.
+	brokerTimeout = 30 * time.Second
+	// disconnectMillis is how long the last acknowledgements have to leave.
+	disconnectMillis = 1000
 	// maxName bounds the part of a topic below the command topic.
 	maxName = 128
 )
@@ -57,13 +60,19 @@ type session struct {
 // between installations, which would else throw each other off the broker.
 func New(cfg config.MQTT, identity string) (*Channel, error) {
 	cfg.ClientID = cmp.Or(cfg.ClientID, "claw"+access.Hash(identity)[:16]) // what every broker must accept
-	c := &Channel{cfg: cfg, tls: new(tls.Config)}
+	secure, err := tlsConfig(cfg)
+	return &Channel{cfg: cfg, tls: secure}, err
+}
+
+func tlsConfig(cfg config.MQTT) (*tls.Config, error) {
+	secure := new(tls.Config)
 	if cfg.TLSCA != "" {
 		authority, err := os.ReadFile(cfg.TLSCA)
 		if err != nil {
 			return nil, fmt.Errorf("cannot use tls_ca: %w", err)
 		}
-		if c.tls.RootCAs = x509.NewCertPool(); !c.tls.RootCAs.AppendCertsFromPEM(authority) {
+		secure.RootCAs = x509.NewCertPool()
+		if !secure.RootCAs.AppendCertsFromPEM(authority) {
 			return nil, errors.New("tls_ca holds no certificate in PEM form")
 		}
 	}
@@ -72,9 +81,9 @@ func New(cfg config.MQTT, identity string) (*Channel, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot use tls_cert and tls_key: %w", err)
 		}
-		c.tls.Certificates = []tls.Certificate{pair}
+		secure.Certificates = []tls.Certificate{pair}
 	}
-	return c, nil
+	return secure, nil
 }
 
 // Name implements gateway.Channel.
@@ -85,15 +94,11 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	waiting := newBacklog()
-	s := &session{ctx: ctx, client: paho.NewClient(paho.NewClientOptions().
-		AddBroker(c.cfg.Broker).SetProtocolVersion(4).SetTLSConfig(c.tls).
-		SetClientID(c.cfg.ClientID).SetUsername(c.cfg.Username).SetPassword(c.cfg.Password).
-		SetCleanSession(false).SetAutoAckDisabled(true).SetAutoReconnect(false).
-		SetConnectTimeout(patience).SetWriteTimeout(patience).SetKeepAlive(time.Minute).
+	s := &session{ctx: ctx, client: paho.NewClient(c.options().
 		// What the broker has kept for us comes before we subscribe.
 		SetDefaultPublishHandler(func(_ paho.Client, m paho.Message) { waiting.add(m) }).
 		SetConnectionLostHandler(func(_ paho.Client, err error) { end(fmt.Errorf("lost the broker: %w", err)) }))}
-	defer s.client.Disconnect(1000)
+	defer s.client.Disconnect(disconnectMillis)
 	if err := c.connect(s); err != nil {
 		return err
 	}
@@ -107,7 +112,6 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 			return err
 		}
 		if m, ok := c.read(published); ok {
-			m.AnswerAgain = true
 			if err := in.Accept(ctx, m); err != nil {
 				return err // the next connection gets it again
 			}
@@ -117,6 +121,14 @@ func (c *Channel) Run(ctx context.Context, in gateway.Inbox) error {
 			published.Ack()
 		}
 	}
+}
+
+func (c *Channel) options() *paho.ClientOptions {
+	return paho.NewClientOptions().
+		AddBroker(c.cfg.Broker).SetProtocolVersion(version311).SetTLSConfig(c.tls).
+		SetClientID(c.cfg.ClientID).SetUsername(c.cfg.Username).SetPassword(c.cfg.Password).
+		SetCleanSession(false).SetAutoAckDisabled(true).SetAutoReconnect(false).
+		SetConnectTimeout(brokerTimeout).SetWriteTimeout(brokerTimeout).SetKeepAlive(time.Minute)
 }
 
 func (c *Channel) connect(s *session) error {
@@ -149,15 +161,16 @@ func (s *session) wait(ctx context.Context, token paho.Token) error {
 		return context.Cause(s.ctx)
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-time.After(patience):
+	case <-time.After(brokerTimeout):
 		return errors.New("the broker does not answer")
 	}
 }
 
-// name is what follows the command topic in a topic: "" or "/kitchen".
-func (c *Channel) name(topic string) (name string, ok bool) {
+// suffix is what follows the command topic in a topic: "" or "/kitchen".
+func (c *Channel) suffix(topic string) (name string, ok bool) {
 	name, ok = strings.CutPrefix(topic, c.cfg.TopicCommand)
-	return name, ok && (name == "" || name[0] == '/') && len(name) <= 1+maxName
+	atOrBelow := ok && (name == "" || name[0] == '/')
+	return name, atOrBelow && len(name) <= len("/")+maxName
 }
 
 // read reports false for what is no command.
@@ -166,14 +179,14 @@ func (c *Channel) read(published paho.Message) (m chat.Message, ok bool) {
 	if published.Retained() || len(published.Payload()) == 0 { // a retained one would run at every connection
 		return m, false
 	}
-	if _, ok := c.name(topic); !ok { // the session may remember an earlier topic_command
+	if _, ok := c.suffix(topic); !ok { // the session may remember an earlier topic_command
 		slog.Info("ignored a message", "channel", Name, "reason", "its topic is no command topic, or is too long")
 		return m, false
 	}
-	m = chat.Message{From: chat.Address{Chat: topic}, Sender: chat.Sender{Source: topic, Name: topic, Unproven: true}}
-	var id string
-	if id, m.Text = decode(published.Payload()); id != "" {
-		m.ID = topic + "#" + id
+	id, text := decode(published.Payload())
+	m = chat.Message{From: chat.Address{Chat: topic}, Sender: chat.Sender{Source: topic, Name: topic, Unproven: true}, Text: text, AnswerAgain: true}
+	if id != "" {
+		m.ID = messageID(topic, id)
 	}
 	return m, true
 }
@@ -181,7 +194,7 @@ func (c *Channel) read(published paho.Message) (m chat.Message, ok bool) {
 // Send implements gateway.Channel.
 func (c *Channel) Send(ctx context.Context, reply chat.Reply) error {
 	topic := c.cfg.TopicAlert
-	if name, ok := c.name(reply.To.Chat); ok {
+	if name, ok := c.suffix(reply.To.Chat); ok {
 		topic = c.cfg.TopicResponse + name
 	} else if reply.To.Chat != AlertChat {
 		return gateway.Permanent(errors.New("the device was paired under another topic_command"))

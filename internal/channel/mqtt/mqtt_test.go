@@ -16,6 +16,7 @@ func TestOnlyAnEnvelopeHasAnID(t *testing.T) {
 		` {"text":"status", "id": -1 }`: {"-1", "status"},
 		`{"id":"a#b","text":"x"}`:       {`"a#b"`, "x"},
 		`{"id":null,"text":"x"}`:        {"", `{"id":null,"text":"x"}`},
+		`{"id":"","text":"x"}`:          {"", "x"},
 		`{"id":1,"text":2}`:             {"", `{"id":1,"text":2}`},
 		`{"id":1,"text":"x","t":21}`:    {"", `{"id":1,"text":"x","t":21}`},
 		`{"t":21,"text":"x"}`:           {"", `{"t":21,"text":"x"}`},
@@ -28,7 +29,7 @@ func TestOnlyAnEnvelopeHasAnID(t *testing.T) {
 
 func TestEachAnswerCarriesItsCommandsID(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		ids := rapid.SliceOfN(rapid.StringN(0, 20, 20), 1, 3).Draw(t, "ids")
+		ids := rapid.SliceOfN(rapid.StringN(1, 20, 20), 1, 3).Draw(t, "ids")
 		reply := chat.Reply{Text: rapid.String().Draw(t, "text")}
 		for _, id := range ids {
 			payload, _ := json.Marshal(map[string]string{"id": id, "text": "hello"})

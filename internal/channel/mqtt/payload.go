@@ -1,7 +1,6 @@
 package mqtt
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 
@@ -24,23 +23,34 @@ func decode(payload []byte) (id, message string) {
 	if len(payload) > chat.MaxText { // enough for the gateway to refuse it
 		return "", string(payload[:chat.MaxText+1])
 	}
-	message = strings.TrimSpace(text.Decode(payload))
-	var fields map[string]json.RawMessage
-	var inner string
-	if json.Unmarshal([]byte(message), &fields) != nil || len(fields) != 2 || json.Unmarshal(fields["text"], &inner) != nil {
+	whole := strings.TrimSpace(text.Decode(payload))
+	var fields map[string]json.RawMessage // not an envelope, whose names would match in any letter case
+	if json.Unmarshal([]byte(whole), &fields) != nil || len(fields) != 2 {
+		return "", whole
+	}
+	id = string(fields["id"])
+	if !isID(id) || json.Unmarshal(fields["text"], &message) != nil {
+		return "", whole
+	}
+	if id == `""` { // a sender that leaves it empty does not mean that all its messages are one
 		return "", message
 	}
-	raw := fields["id"]
-	if len(raw) == 0 || len(raw) > maxID || !bytes.ContainsAny(raw[:1], `"-0123456789`) {
-		return "", message
-	}
-	return string(raw), inner
+	return id, message
 }
+
+// isID reports whether a JSON value is a string or a number, and short enough.
+func isID(value string) bool {
+	return value != "" && len(value) <= maxID && strings.ContainsAny(value[:1], `"-0123456789`)
+}
+
+// messageID is the gateway's id for an envelope's. No topic holds a "#".
+func messageID(topic, id string) string { return topic + "#" + id }
 
 // encode returns an envelope for each id that a reply answers or, without one, its plain text.
 func encode(reply chat.Reply) (payloads [][]byte) {
 	for _, answered := range reply.Answers {
 		_, id, _ := strings.Cut(answered, "#")
+		// It fails for a message that had no id.
 		if payload, err := json.Marshal(envelope{json.RawMessage(id), reply.InWords(), reply.Failure}); err == nil {
 			payloads = append(payloads, payload)
 		}
