@@ -70,7 +70,8 @@ type verifyArgs struct {
 
 // Check leaves "verify this claim" to the agent.
 func (a verifyArgs) Check() error {
-	if digits := withoutSeparators(a.Code); digits == "" || strings.Trim(digits, "0123456789") != "" {
+	digits := bareCode(a.Code)
+	if digits == "" || strings.Trim(digits, "0123456789") != "" {
 		return errors.New("a code is six digits")
 	}
 	return nil
@@ -89,26 +90,31 @@ func (s *Service) verify(ctx context.Context, call *action.Call, args verifyArgs
 	case call.DeviceID != "" || m.Sender.UserID != "":
 		return s.verifyKnown(ctx, call, attempt)
 	}
+	return s.verifyNew(ctx, attempt)
+}
 
+func (s *Service) verifyNew(ctx context.Context, attempt Attempt) (any, error) {
 	var notes string
+	if attempt.Guest != "" {
+		notes = "\n  This channel cannot tell who is writing, so the device is a guest."
+	}
 	device, err := s.Redeem(ctx, attempt, func(tx *store.Tx, d access.Device) error {
 		if d.Channel != s.TokenChannel {
 			return nil
 		}
-		token, err := s.Gateway.Directory.Issue(tx, access.Token{Kind: access.DeviceToken, UserID: d.UserID, DeviceID: d.ID, Expires: time.Now().AddDate(100, 0, 0)})
+		never := time.Now().AddDate(100, 0, 0)
+		token, err := s.Gateway.Directory.Issue(tx, access.Token{Kind: access.DeviceToken, UserID: d.UserID, DeviceID: d.ID, Expires: never})
 		notes = "\n  Device token: " + token + "\n  It is shown only now. On a later connection, send: auth TOKEN"
 		return err
 	})
-	if m.Sender.Unproven {
-		notes = "\n  This channel cannot tell who is writing, so the device is a guest."
-	}
 	return paired(device) + notes, explained(err)
 }
 
 // verifyKnown never moves a device to another user, or anyone could take it over by having its user send a code.
 func (s *Service) verifyKnown(ctx context.Context, call *action.Call, attempt Attempt) (any, error) {
 	err := s.spend(ctx, attempt, func(_ *store.Tx, c code) error {
-		if attempt.Guest == "" && (c.invitee != "" || c.maker.ID != call.User.ID) {
+		ownCode := c.invitee == "" && c.maker.ID == call.User.ID
+		if !ownCode && attempt.Guest == "" { // an unproven source stays the guest that it is
 			return ErrTaken
 		}
 		return nil
@@ -156,15 +162,18 @@ func (s *Service) devices(ctx context.Context, call *action.Call, args devicesAr
 	if args.Action != "" {
 		device, err := s.Label(ctx, call.User, args.Prefix, strings.Trim(args.Text, `"“”`))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", "Label failed", explained(err))
+			return nil, failed("Label", err)
 		}
 		return fmt.Sprintf("Device %.8s is now labelled: %s", device.ID, device.Label), nil
 	}
 	devices, err := s.Devices(ctx, call.User)
-	if len(devices) == 0 {
-		return "No paired devices.", explained(err)
+	if err != nil {
+		return nil, explained(err)
 	}
-	return fmt.Sprintf("Paired Devices (%d):%s", len(devices), s.table(ctx, call.User, devices)), explained(err)
+	if len(devices) == 0 {
+		return "No paired devices.", nil
+	}
+	return fmt.Sprintf("Paired Devices (%d):%s", len(devices), s.table(ctx, call.User, devices)), nil
 }
 
 type unpairArgs struct {
@@ -174,10 +183,12 @@ type unpairArgs struct {
 func (s *Service) unpair(ctx context.Context, call *action.Call, args unpairArgs) (any, error) {
 	device, err := s.Unpair(ctx, call.User, args.Prefix)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", "Unpair failed", explained(err))
+		return nil, failed("Unpair", err)
 	}
 	return fmt.Sprintf("Device unpaired: %s\n  Was paired since: %s", device.ID, device.Paired.UTC().Format(stamp)), nil
 }
+
+func failed(what string, err error) error { return fmt.Errorf("%s failed: %w", what, explained(err)) }
 
 // explained passes a refusal on, and puts any other error into words that a stranger may read.
 func explained(err error) error {

@@ -14,11 +14,12 @@ import (
 
 // Devices lists the paired devices that a user may manage, the last used first: their own, or for the owner all.
 func (s *Service) Devices(ctx context.Context, user chat.User) ([]access.Device, error) {
+	if user.ID == "" { // a stranger; to the directory, "" means everyone
+		return nil, nil
+	}
 	whose := user.ID
 	if user.Rank == chat.Owner {
 		whose = ""
-	} else if whose == "" {
-		return nil, nil
 	}
 	devices, err := s.Gateway.Directory.Devices(s.Gateway.DB.Read(ctx), whose)
 	return slices.DeleteFunc(devices, func(d access.Device) bool { return d.Vouched }), err
@@ -50,7 +51,8 @@ func (s *Service) find(ctx context.Context, user chat.User, prefix string) (acce
 		return access.Device{}, err
 	}
 	devices = slices.DeleteFunc(devices, func(d access.Device) bool { return prefix == "" || !strings.HasPrefix(d.ID, strings.ToLower(prefix)) })
-	switch prefix = text.Line(prefix, 40); len(devices) {
+	prefix = text.Line(prefix, maxName)
+	switch len(devices) {
 	case 0:
 		return access.Device{}, chat.Refused.Because(fmt.Sprintf("No device found matching prefix '%s'", prefix))
 	case 1:

@@ -59,10 +59,15 @@ func (s *Service) wrongGuess(tx *store.Tx, guesser string) error {
 	if _, err := guessesBySource().add(tx, guesser); err != nil {
 		return err
 	}
-	all := guessesInAll()
-	if n, err := all.add(tx, everyone); err != nil || n < all.most {
+	if n, err := guessesInAll().add(tx, everyone); err != nil || n < guessesInAll().most {
 		return err
 	}
+	return s.burnCodes(tx, guesser)
+}
+
+// burnCodes cancels the open codes, starts the count of all again, and tells the owner.
+func (s *Service) burnCodes(tx *store.Tx, lastGuesser string) error {
+	all := guessesInAll()
 	if err := tx.Exec(`DELETE FROM pairing_counts WHERE kind = $1 OR kind = $2 AND lapses_at <
 		(SELECT lapses_at FROM pairing_counts WHERE kind = $2 ORDER BY lapses_at DESC LIMIT 1 OFFSET $3)`,
 		all.kind, guessesBySource().kind, maxGuessers); err != nil {
@@ -72,10 +77,14 @@ func (s *Service) wrongGuess(tx *store.Tx, guesser string) error {
 	if err != nil {
 		return err
 	}
-	if due, err := guessingNotices().take(tx, everyone); err != nil || !due && burnt == 0 {
+	due, err := guessingNotices().take(tx, everyone)
+	if err != nil {
 		return err
 	}
-	channel, _, _ := strings.Cut(guesser, ":")
+	if burnt == 0 && !due { // guessing that costs nobody a code is reported only now and then
+		return nil
+	}
+	channel, _, _ := strings.Cut(lastGuesser, ":")
 	return s.tellOwner(tx, fmt.Sprintf("%d wrong pairing codes were tried, the last on %s, so every open code was cancelled. Nobody got in by them.", all.most, channel))
 }
 

@@ -12,6 +12,7 @@ import (
 	"math/big"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/google/uuid"
 
@@ -19,7 +20,6 @@ import (
 	"claw/internal/chat"
 	"claw/internal/gateway"
 	"claw/internal/store"
-	"claw/internal/text"
 )
 
 // CodeLife is how long a code is good for.
@@ -30,6 +30,8 @@ const (
 	maxCodes = 20
 	maxName  = 64
 	lock     = "pairing"
+	// keepExpired lets whoever is late be told so.
+	keepExpired = time.Hour
 )
 
 // The reasons for which Redeem refuses a code. All are chat.Denied.
@@ -76,7 +78,8 @@ func (s *Service) Code(ctx context.Context, userID, deviceID string) (string, er
 
 // Invite returns a code that makes a new member of that name. The caller checks the right to.
 func (s *Service) Invite(ctx context.Context, name, deviceID string) (string, error) {
-	if name = text.Line(text.Clean(name), maxName); name == "" || len(name) > maxName {
+	name = label(name)
+	if name == "" || len(name) > maxName {
 		return "", chat.Refused.Because(fmt.Sprintf("The new member needs a name, of at most %d bytes.", maxName))
 	}
 	return s.issue(ctx, s.Gateway.Directory.OwnerID(), name, deviceID)
@@ -87,10 +90,9 @@ func (s *Service) issue(ctx context.Context, userID, invitee, deviceID string) (
 		if err := tx.Lock(lock); err != nil {
 			return err
 		}
-		// An expired code stays for an hour, so that whoever is late can be told so.
 		if err := tx.Exec(`DELETE FROM pairing_codes WHERE expires_at < $1 OR user_id = $2 AND hash NOT IN
 			(SELECT hash FROM pairing_codes WHERE user_id = $2 ORDER BY expires_at DESC LIMIT $3)`,
-			time.Now().Add(-time.Hour).UnixMilli(), userID, maxCodes-1); err != nil {
+			time.Now().Add(-keepExpired).UnixMilli(), userID, maxCodes-1); err != nil {
 			return err
 		}
 		for {
@@ -121,7 +123,7 @@ type Attempt struct {
 	Guest string
 }
 
-// Redeem spends a code and makes the device. signIn, which may be nil, runs in the same transaction, to issue tokens.
+// Redeem spends a code and makes the device. signIn runs in the same transaction, to issue tokens.
 func (s *Service) Redeem(ctx context.Context, a Attempt, signIn func(*store.Tx, access.Device) error) (device access.Device, err error) {
 	err = s.spend(ctx, a, func(tx *store.Tx, c code) error {
 		user := c.userFor(a)
@@ -133,7 +135,7 @@ func (s *Service) Redeem(ctx context.Context, a Attempt, signIn func(*store.Tx, 
 			ID: id, UserID: user.ID, Channel: a.Channel, Source: cmp.Or(a.Source, id), Chat: a.Chat,
 			Label: label(cmp.Or(a.Label, s.Labels[a.Channel], a.Channel)), Paired: now, Seen: now,
 		}
-		if err := s.Gateway.Directory.AddDevice(tx, device); err != nil || signIn == nil {
+		if err := s.Gateway.Directory.AddDevice(tx, device); err != nil {
 			return err
 		}
 		return signIn(tx, device)
@@ -144,10 +146,10 @@ func (s *Service) Redeem(ctx context.Context, a Attempt, signIn func(*store.Tx, 
 // spend is the one place where a code is checked. It gives a good one to use, and
 // deletes it unless that fails. A bad one is counted.
 func (s *Service) spend(ctx context.Context, a Attempt, use func(*store.Tx, code) error) error {
-	hash, guesser := access.Hash(withoutSeparators(a.Code)), a.Channel+":"+cmp.Or(a.Guesser, a.Source)
+	hash, guesser := access.Hash(bareCode(a.Code)), a.Channel+":"+cmp.Or(a.Guesser, a.Source)
 	var refusal error // kept apart from the transaction's error, so that the count commits
 	err := s.Gateway.DB.Write(ctx, func(tx *store.Tx) error {
-		refusal = nil
+		refusal = nil // the transaction may be run again
 		if err := tx.Lock(lock); err != nil {
 			return err
 		}
@@ -155,19 +157,12 @@ func (s *Service) spend(ctx context.Context, a Attempt, use func(*store.Tx, code
 			refusal = ErrBlocked
 			return err
 		}
-		c, err := store.One(tx, func(c *code) []any {
-			return []any{&c.maker.ID, &c.maker.Name, &c.maker.Rank, &c.invitee, store.Time(&c.expires)}
-		}, `SELECT id, name, rank, invitee, expires_at FROM pairing_codes JOIN users ON id = user_id WHERE hash = $1`, hash)
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			refusal = ErrInvalid
-		case err != nil:
-			return err
-		case !time.Now().Before(c.expires):
-			refusal = ErrExpired
-		}
-		if refusal != nil {
+		c, err := findCode(tx, hash)
+		if errors.Is(err, ErrInvalid) || errors.Is(err, ErrExpired) {
+			refusal = err
 			return s.wrongGuess(tx, guesser)
+		} else if err != nil {
+			return err
 		}
 		if err := use(tx, c); err != nil {
 			return err
@@ -177,7 +172,26 @@ func (s *Service) spend(ctx context.Context, a Attempt, use func(*store.Tx, code
 	return cmp.Or(err, refusal)
 }
 
-// withoutSeparators reads "582 743" and "582-743" as 582743.
-func withoutSeparators(typed string) string {
-	return strings.Join(strings.Fields(strings.ReplaceAll(typed, "-", " ")), "")
+// findCode returns an open code, or ErrInvalid or ErrExpired.
+func findCode(tx *store.Tx, hash string) (code, error) {
+	c, err := store.One(tx, func(c *code) []any {
+		return []any{&c.maker.ID, &c.maker.Name, &c.maker.Rank, &c.invitee, store.Time(&c.expires)}
+	}, `SELECT id, name, rank, invitee, expires_at FROM pairing_codes JOIN users ON id = user_id WHERE hash = $1`, hash)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return c, ErrInvalid
+	case err == nil && !time.Now().Before(c.expires):
+		return c, ErrExpired
+	}
+	return c, err
+}
+
+// bareCode drops what people type in and around a code, as in "582 743", "582-743" and "<582743>.".
+func bareCode(typed string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.Is(unicode.Dash, r) {
+			return -1
+		}
+		return r
+	}, strings.Trim(typed, ` ."'“”‘’<>`))
 }

@@ -70,7 +70,7 @@ func (b bench) code() string {
 
 func (b bench) try(source, code string, want error) access.Device {
 	b.t.Helper()
-	device, err := b.Redeem(b.t.Context(), Attempt{Code: code, Channel: "test", Source: source}, nil)
+	device, err := b.Redeem(b.t.Context(), Attempt{Code: code, Channel: "test", Source: source}, noTokens)
 	if !errors.Is(err, want) {
 		b.t.Fatalf("%s got %v, want %v", source, err, want)
 	}
@@ -97,12 +97,18 @@ func (b bench) say(user chat.User, channel, source, line string) string {
 	call := &action.Call{User: user, DeviceID: device.ID, Message: chat.Message{
 		From: chat.Address{Channel: channel, Chat: source}, Sender: chat.Sender{Source: source}, Text: line,
 	}}
-	result, err := b.Gateway.Actions.Command(call).Run(b.t.Context(), call)
+	command := b.Gateway.Actions.Command(call)
+	if command == nil {
+		return "for the agent"
+	}
+	result, err := command.Run(b.t.Context(), call)
 	if err != nil {
 		return err.Error()
 	}
 	return action.ForPeople(result)
 }
+
+func noTokens(*store.Tx, access.Device) error { return nil }
 
 const wrong = "no code"
 
@@ -122,6 +128,18 @@ func TestCodeWorksOnceAndForFiveMinutes(t *testing.T) {
 	})
 }
 
+func TestCodeIsReadAsPeopleTypeIt(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, storetest.Open(t))
+	for _, form := range []string{"%s %s", "%s-%s", "%s–%s", "%s%s.", `"%s%s"`, "“%s%s”", "<%s%s>"} {
+		code := b.code()
+		line := "Verify " + fmt.Sprintf(form, code[:3], code[3:])
+		if said := b.say(chat.User{}, "test", form, line); !strings.HasPrefix(said, "Device paired successfully!") {
+			t.Errorf("%s: got %q", line, said)
+		}
+	}
+}
+
 func TestOnlyOneOfManyGetsInByOneCode(t *testing.T) {
 	both(t, func(t *testing.T, b bench) {
 		code := b.code()
@@ -129,7 +147,7 @@ func TestOnlyOneOfManyGetsInByOneCode(t *testing.T) {
 		var in atomic.Int32
 		for range 8 {
 			racers.Go(func() {
-				if _, err := b.Redeem(t.Context(), Attempt{Code: code, Channel: "web"}, nil); err == nil {
+				if _, err := b.Redeem(t.Context(), Attempt{Code: code, Channel: "web"}, noTokens); err == nil {
 					in.Add(1)
 				}
 			})
@@ -190,7 +208,7 @@ func TestNoCodeOutlivesTenWrongGuessesOrItsTime(t *testing.T) {
 		}
 		age := time.Duration(rapid.SampledFrom([]int{0, 3, 5, 20}).Draw(rt, "minutes")) * time.Minute
 		b.pass(age)
-		_, err := b.Redeem(t.Context(), Attempt{Code: code, Channel: "test", Source: "honest"}, nil)
+		_, err := b.Redeem(t.Context(), Attempt{Code: code, Channel: "test", Source: "honest"}, noTokens)
 		if want := before+guesses < 10 && age < CodeLife; (err == nil) != want {
 			rt.Fatalf("after %d+%d guesses and %v: %v", before, guesses, age, err)
 		}
@@ -296,7 +314,7 @@ func TestOnlyTheOwnersCodeMakesAGuestWithAnAllowanceOfItsOwn(t *testing.T) {
 		pairTopic := func(maker, topic string) string {
 			code, err := b.Code(t.Context(), maker, "")
 			must(t, err)
-			device, err := b.Redeem(t.Context(), Attempt{Code: code, Channel: "mqtt", Source: topic, Guest: topic}, nil)
+			device, err := b.Redeem(t.Context(), Attempt{Code: code, Channel: "mqtt", Source: topic, Guest: topic}, noTokens)
 			must(t, err)
 			if user := b.user(device.UserID); user.Rank != chat.Guest {
 				t.Fatalf("%s became %+v", topic, user)
