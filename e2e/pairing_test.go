@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/url"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"claw/e2e/rig"
 	"claw/internal/channel/telegram/telegramtest"
+	"claw/internal/chat"
 	"claw/internal/store/storetest"
 )
 
@@ -141,6 +143,21 @@ func TestAlertsReachEveryoneOnlyFromTheOwnerOrAPairedGuest(t *testing.T) {
 	rig.Await(t, sensor, "too many alerts")
 	rig.Tell(t, owner, `tool notify message=" "`, "[FAIL] notify: message is empty")
 	rig.Tell(t, owner, "tool notify message=x priority=loud", `[FAIL] notify: priority "loud" is not one of low, normal, high, critical`)
+}
+
+func TestAMembersAlertComesToTheirChatWhenTheirDevicesChannelIsOff(t *testing.T) {
+	t.Parallel()
+	port, config := withTCP(t)
+	g := rig.Start(t, config)
+	bob := g.AddUser("Bob", chat.Member)
+	code := rig.After(t, rig.Open(t, bob.Client, nil).Ask("pair"), "code: ")
+	rig.Contains(t, tcpScript(t, port, "verify "+code+"\n"), "Device paired successfully!")
+	g.Stop()
+	g.Configure("")
+	g.Start()
+	conversation := rig.Open(t, bob.Client, url.Values{"follow": {"1"}})
+	rig.Contains(t, conversation.Ask("/notify the bread is done"), "Event published")
+	rig.Contains(t, conversation.Notice().Message, "[ALERT] the bread is done")
 }
 
 func TestTheOwnerCanWidenAPermission(t *testing.T) {

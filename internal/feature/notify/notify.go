@@ -53,7 +53,8 @@ func alert(message, priority string) chat.Reply {
 }
 
 func (n *Notifier) broadcast(tx *store.Tx, reply chat.Reply) error {
-	for _, reply.To = range n.Boards {
+	for _, board := range n.Boards {
+		reply.To = board
 		if err := n.Gateway.Post(tx, reply); err != nil {
 			return err
 		}
@@ -85,38 +86,55 @@ func (n *Notifier) Action() *action.Action {
 }
 
 func (n *Notifier) notify(ctx context.Context, call *action.Call, a args) (any, error) {
-	guest, paired := call.User.Rank == chat.Guest, call.DeviceID != ""
-	if guest && !paired && call.ByModel { // such as another agent's task
-		return nil, chat.Denied.Because("alerts are only for people with a paired device")
+	if err := n.checkGuest(call); err != nil {
+		return nil, err
 	}
-	if guest && paired {
-		pace, _ := n.guests.LoadOrStore(call.User.ID, rate.NewLimiter(rate.Every(guestPause), guestBurst))
-		if !pace.(*rate.Limiter).Allow() {
-			return nil, chat.Refused.Because(fmt.Sprintf("too many alerts: after %d, a guest may send one every %s", guestBurst, guestPause))
-		}
+	reply := alert(a.Message, a.Priority)
+	pairedGuest := call.User.Rank == chat.Guest && call.DeviceID != ""
+	forEveryone := !call.ByModel && (pairedGuest || call.User.Rank == chat.Owner)
+	if forEveryone && pairedGuest {
+		reply.Text += " (from " + call.User.Name + ")" // so that it cannot pass for the owner's
 	}
 	return "Event published: system/alert", n.Gateway.DB.Write(ctx, func(tx *store.Tx) error {
-		switch reply := alert(a.Message, a.Priority); {
-		case !call.ByModel && call.User.Rank == chat.Owner:
+		if forEveryone {
 			return n.broadcast(tx, reply)
-		case !call.ByModel && guest && paired:
-			reply.Text += " (from " + call.User.Name + ")" // so that it cannot pass for the owner's
-			return n.broadcast(tx, reply)
-		default:
-			return n.toUser(tx, call, reply)
 		}
+		return n.toUser(tx, call, reply)
 	})
 }
 
-// toUser reaches the caller's own devices or, if none has a chat, the chat that they are in.
+// checkGuest paces a paired guest, and refuses the model of one that is not paired, such as another agent.
+func (n *Notifier) checkGuest(call *action.Call) error {
+	if call.User.Rank != chat.Guest {
+		return nil
+	}
+	if call.DeviceID == "" {
+		if call.ByModel {
+			return chat.Denied.Because("alerts are only for people with a paired device")
+		}
+		return nil
+	}
+	pace, _ := n.guests.LoadOrStore(call.User.ID, rate.NewLimiter(rate.Every(guestPause), guestBurst))
+	if !pace.(*rate.Limiter).Allow() {
+		return chat.Refused.Because(fmt.Sprintf("too many alerts: after %d, a guest may send one every %s", guestBurst, guestPause))
+	}
+	return nil
+}
+
+// toUser reaches the caller's own devices or, if none has a chat on an active channel, the chat that they are in.
 func (n *Notifier) toUser(tx *store.Tx, call *action.Call, reply chat.Reply) error {
 	devices, err := n.Gateway.Directory.Devices(tx, call.User.ID)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(devices, func(d access.Device) bool { return d.Chat != "" }) {
+	if slices.ContainsFunc(devices, n.reachable) {
 		return n.Gateway.Announce(tx, call.User.ID, reply, "")
 	}
 	reply.To = call.Message.From
 	return n.Gateway.Push(tx, call.User.ID, reply)
+}
+
+func (n *Notifier) reachable(d access.Device) bool {
+	_, active := n.Gateway.Health(d.Channel)
+	return active && d.Chat != ""
 }
