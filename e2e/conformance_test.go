@@ -156,6 +156,17 @@ type conformPhone struct {
 func (p conformPhone) Say(text string) { p.tg.Say(p.user, text) }
 func (p conformPhone) Hear() string    { return heard(p.t, p.tg, p.user) + "\n" }
 
+func TestCommandsReadWellWithoutAModel(t *testing.T) {
+	t.Parallel()
+	newNotebook().walk(t, asking(t, rig.Start(t, "").Ask), []example{
+		{line: "status", shape: "Claw Agent v<word>\nUptime: <text>\n\nSession Status\n  Messages: 0\n  Tokens: 0 / 0 (0.0%)\n  Compactions: 0\n\nCompaction Health\n  LLM: unavailable<lines>"},
+		{line: "help", shape: "Claw Commands:<lines>\n  /acp - Drive a coding agent from this chat\n      /acp attach [driver] <text>\n      /acp detach<lines>"},
+		{line: "channels", shape: "Active channels: (none)"},
+		{line: "/llm", shape: "<text>ANTHROPIC_API_KEY<text>"},
+		{line: "/usage 0", shape: "days must be from 1 to 366\nUsage: /usage [DAYS]"},
+	}...)
+}
+
 func TestConsoleConforms(t *testing.T) {
 	t.Parallel()
 	conform(t, subject{channel: "cli", signedIn: true, connect: func(g *rig.Gateway, n int) rig.Talker {

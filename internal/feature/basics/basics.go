@@ -4,11 +4,8 @@ package basics
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"claw/internal/access"
 	"claw/internal/action"
@@ -64,88 +61,29 @@ func (c *Commands) Actions() []*action.Action {
 func (c *Commands) help(_ context.Context, call *action.Call, _ action.None) (any, error) {
 	lines := []string{"Claw Commands:"}
 	for _, a := range c.Gateway.Actions.Commands(call.User.Rank) {
-		line := "  " + strings.TrimSpace("/"+a.Name+" "+a.Usage) + " - " + a.Help
-		if len(a.Aliases) > 0 {
-			line += " (also /" + strings.Join(a.Aliases, ", /") + ")"
-		}
-		lines = append(lines, line)
+		lines = append(lines, helpLines(a.Spec)...)
 	}
+	last := "Anything else goes to the agent."
 	if call.User.Rank == chat.Stranger {
-		return strings.Join(lines, "\n") + "\n\nTo talk to the agent, ask the owner for a pairing code.", nil
+		last = "To talk to the agent, ask the owner for a pairing code."
 	}
-	return strings.Join(lines, "\n") + "\n\nAnything else goes to the agent.", nil
+	return strings.Join(append(lines, "", last), "\n"), nil
 }
 
-func (c *Commands) status(ctx context.Context, call *action.Call, _ action.None) (any, error) {
-	s, err := c.Agent.Status(ctx, call)
-	if err != nil {
-		return nil, err
+// helpLines is one line, and for a usage with several forms, as in "attach [driver] | detach", one more for each.
+func helpLines(spec action.Spec) []string {
+	name, help := "/"+spec.Name, spec.Help
+	if len(spec.Aliases) > 0 {
+		help += " (also /" + strings.Join(spec.Aliases, ", /") + ")"
 	}
-	health := "Compaction Health\n  LLM: available"
-	if !s.CanSummarise {
-		health = "Compaction Health\n  LLM: unavailable"
+	if !strings.Contains(spec.Usage, " | ") {
+		return []string{"  " + strings.TrimSpace(name+" "+spec.Usage) + " - " + help}
 	}
-	if s.PendingRetries > 0 {
-		health += fmt.Sprintf("\n  Pending retries: %d", s.PendingRetries)
+	lines := []string{"  " + name + " - " + help}
+	for form := range strings.SplitSeq(spec.Usage, " | ") {
+		lines = append(lines, "      "+name+" "+form)
 	}
-	permille := (1000*s.Tokens + s.Window/2) / max(s.Window, 1)
-	if s.Window == 0 {
-		permille = 0
-	}
-	blocks := []string{
-		"Claw Agent v" + c.Version + "\nUptime: " + uptime(time.Since(c.Started)),
-		fmt.Sprintf("Session Status\n  Messages: %d\n  Tokens: %s / %s (%d.%d%%)\n  Compactions: %d",
-			s.Messages, number(s.Tokens), number(s.Window), permille/10, permille%10, s.Compactions),
-		health,
-	}
-	for _, section := range append(slices.Clip(c.Sections), c.channelTrouble) {
-		if block := section(ctx, call); block != "" {
-			blocks = append(blocks, block)
-		}
-	}
-	return strings.Join(blocks, "\n\n"), nil
-}
-
-func number(n int) string { return humanize.Comma(int64(n)) }
-
-func uptime(d time.Duration) string {
-	switch minutes := int(d.Minutes()); {
-	case minutes >= 24*60:
-		return fmt.Sprintf("%dd %dh %dm", minutes/(24*60), minutes/60%24, minutes%60)
-	case minutes >= 60:
-		return fmt.Sprintf("%dh %dm", minutes/60, minutes%60)
-	case minutes >= 1:
-		return fmt.Sprintf("%dm %ds", minutes, int(d.Seconds())%60)
-	}
-	return fmt.Sprintf("%ds", int(d.Seconds()))
-}
-
-// channelTrouble lists the channels that are not up. Only the owner learns why.
-func (c *Commands) channelTrouble(_ context.Context, call *action.Call) string {
-	lines := []string{"Channels"}
-	for _, name := range c.Channels() {
-		if health, ok := c.Gateway.Health(name); ok && !health.Up {
-			if call.User.Rank < chat.Owner {
-				health.State, _, _ = strings.Cut(health.State, ":")
-			}
-			lines = append(lines, name+": "+health.State)
-		}
-	}
-	if len(lines) == 1 {
-		return ""
-	}
-	return strings.Join(lines, "\n  ")
-}
-
-func (c *Commands) channels(context.Context, *action.Call, action.None) (any, error) {
-	running := slices.DeleteFunc(c.Channels(), func(name string) bool {
-		health, _ := c.Gateway.Health(name)
-		return !health.Up
-	})
-	if len(running) == 0 {
-		return "Active channels: (none)", nil
-	}
-	return fmt.Sprintf("Active channels (%d): %s", len(running), strings.Join(running, ", ")), nil
+	return lines
 }
 
 func (c *Commands) stop(ctx context.Context, call *action.Call, _ action.None) (any, error) {

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
@@ -67,11 +65,12 @@ func (f *Feature) llm(_ context.Context, _ *action.Call, args llmArgs) (any, err
 		f.resets.Publish(struct{}{})
 		return "All provider cooldowns cleared.", nil
 	}
-	if f.Chain.First("") == nil && len(f.Chain.Providers()) == 0 {
+	providers := f.Chain.Providers()
+	if len(providers) == 0 {
 		return nil, model.ErrNoModel
 	}
 	lines := []string{"LLM Provider Status", ""}
-	for _, p := range f.Chain.Providers() {
+	for _, p := range providers {
 		state := "healthy"
 		if class, until := p.Health(); class != "" {
 			state = fmt.Sprintf("cooldown (%s), retry in %s", class, max(time.Until(until), time.Second).Round(time.Second))
@@ -83,22 +82,23 @@ func (f *Feature) llm(_ context.Context, _ *action.Call, args llmArgs) (any, err
 
 // Choices lists the providers that can hold a conversation.
 func (f *Feature) Choices() []*model.Provider {
-	f.Chain.First("") // finds a local model, where none is configured
 	return slices.DeleteFunc(slices.Clone(f.Chain.Providers()), func(p *model.Provider) bool {
-		return (p.Name == f.Config.Embed || p.Name == f.Config.Transcribe) && !slices.Contains(f.Config.Chain, p.Name)
+		special := p.Name == f.Config.Embed || p.Name == f.Config.Transcribe
+		return special && !slices.Contains(f.Config.Chain, p.Name)
 	})
 }
 
 // Resolve returns the provider that a name or a model id means, or "" for "default".
 func (f *Feature) Resolve(name string) (string, error) {
+	choices := f.Choices()
 	var names []string
-	for _, p := range f.Choices() {
+	for _, p := range choices {
 		if strings.EqualFold(p.Name, name) {
 			return p.Name, nil
 		}
 		names = append(names, p.Name)
 	}
-	for _, p := range f.Choices() {
+	for _, p := range choices {
 		if strings.EqualFold(p.ID, name) {
 			return p.Name, nil
 		}
@@ -133,46 +133,14 @@ func (f *Feature) model(ctx context.Context, call *action.Call, args modelArgs) 
 		_, err = f.Directory.Update(ctx, call.User.ID, func(u *chat.User) { u.Model = name })
 		return fmt.Sprintf("Your model is now %s (%s).", p.Name, p.ID), err
 	}
+	current := cmp.Or(f.Chain.Get(call.User.Model), choices[0])
 	lines := []string{"Models", ""}
 	for _, p := range choices {
 		mark := " "
-		if p == cmp.Or(f.Chain.Get(call.User.Model), choices[0]) {
+		if p == current {
 			mark = "*"
 		}
 		lines = append(lines, fmt.Sprintf("%s %s: %s", mark, p.Name, p.ID))
 	}
 	return strings.Join(lines, "\n") + "\n\nChoose one with /model NAME.", nil
-}
-
-type usageArgs struct {
-	Days int `json:"days,omitempty"`
-}
-
-func (a *usageArgs) Check() error {
-	if a.Days < 0 || a.Days > 366 {
-		return fmt.Errorf("days must be from 1 to 366")
-	}
-	return nil
-}
-
-func (f *Feature) usage(ctx context.Context, call *action.Call, args usageArgs) (any, error) {
-	account, err := f.Meter.Account(ctx, call.User)
-	if err != nil {
-		return nil, err
-	}
-	ledger, err := f.Meter.Ledger(ctx, call.User.ID, cmp.Or(args.Days, 7))
-	var b strings.Builder
-	fmt.Fprintf(&b, "Usage\n  Today: %s of %s (background: %s of %s)\n  Credits: %s",
-		account.Spent, account.Allowance, account.BackgroundSpent, account.BackgroundAllowance, account.Credits())
-	if call.User.Rank == chat.Owner {
-		fmt.Fprintf(&b, "\n  Gateway today: %s of %s", account.GatewaySpent, account.GatewayAllowance)
-	}
-	for i, line := range ledger {
-		if i == 0 || line.Day != ledger[i-1].Day {
-			b.WriteString("\n\n" + line.Day)
-		}
-		fmt.Fprintf(&b, "\n  %s, %s: %s (calls: %s, in: %s, cached: %s, out: %s)", line.Model, line.Purpose, line.Cost,
-			humanize.Comma(int64(line.Calls)), humanize.Comma(int64(line.Prompt())), humanize.Comma(int64(line.CacheRead)), humanize.Comma(int64(line.Output)))
-	}
-	return b.String(), err
 }

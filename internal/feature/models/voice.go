@@ -2,6 +2,7 @@ package models
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -34,14 +35,15 @@ func (f *Feature) Transcribe(spaces workspace.Spaces) func(gateway.Handler) gate
 func (f *Feature) transcribe(ctx context.Context, spaces workspace.Spaces, user chat.User, file chat.File) (words string, err error) {
 	provider := f.Chain.Get(f.Config.Transcribe)
 	if provider == nil {
-		return "", fmt.Errorf("no transcription model is set up ([models].transcribe); please type instead")
+		return "", errors.New("no transcription model is set up ([models].transcribe); please type instead")
 	}
 	audio, info, err := spaces.Open(file.Space, file.Path)
 	if err != nil {
 		return "", err
 	}
 	defer audio.Close()
-	tokens := int(info.Size()/50) + 1 // speech takes 1 to 4 KB and at most 20 tokens a second
+	const bytesPerToken = 50 // a second of speech takes at least 1 KB, and at most 20 tokens
+	tokens := int(info.Size()/bytesPerToken) + 1
 	_, err = f.Meter.Pay(ctx, meter.Order{
 		Bill: meter.Bill{User: user, Purpose: "transcription"}, Provider: provider, Input: tokens / 2, MostInput: tokens, MaxOutput: tokens/4 + 1,
 	}, func(int) (usage chat.Usage, err error) {
