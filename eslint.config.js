@@ -6,5 +6,5 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error", "no-eval": "error", "no-implied-eval": "error" } },
   { files: ["npm/**"], languageOptions: { globals: globals.node } },
-  { files: ["internal/webui/static/**"], languageOptions: { globals: globals.browser } },
+  { files: ["internal/webui/static/**", "e2e/testdata/*.js"], languageOptions: { globals: globals.browser } },
 ];

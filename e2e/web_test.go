@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -41,6 +42,7 @@ func TestWeb(t *testing.T) {
 		"ConversationsAreSearchedAndPaged":      webSearchAndPages,
 		"DroppedFilesReachTheModel":             webFilesReachTheModel,
 		"MarkdownIsRendered":                    webMarkdown,
+		"AnyMarkdownIsSafeAndLosesNothing":      webMarkdownFuzz,
 		"MarkupStaysTextAndLoadsNothing":        webMarkupStaysText,
 		"OtherPagesCannotActAsTheUser":          webOtherPagesCannotAct,
 		"SetUpNeedsNoFileAndNoRestart":          webSetUp,
@@ -386,32 +388,33 @@ func webMarkdown(t *testing.T, b browser.Browser) {
 		})`, text)
 	}
 	for text, want := range map[string]string{
-		"a **b *c* d** ~~e~~ `f*g*` _h_":  "<p>a <strong>b <em>c</em> d</strong> <del>e</del> <code>f*g*</code> <em>h</em></p>",
-		"***a*** **b *c*** *d **e** f*":   "<p><strong><em>a</em></strong> <strong>b <em>c</em></strong> <em>d <strong>e</strong> f</em></p>",
-		`2*3*4 snake_case_name \*a\* * b`: "<p>2*3*4 snake_case_name *a* * b</p>",
-		"# A\r\ntext\n\n---\n> q\n> r":    "<h2>A</h2><p>text</p><hr><blockquote><p>q\nr</p></blockquote>",
-		"3. a\n   - b\n\n4. c\n- [x] d":   `<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol><ul><li><p>☑ d</p></li></ul>`,
-		"````md\n```\n<b>\n````\nafter":   `<figure class="code"><figcaption><span>md</span></figcaption><pre><code>` + "```\n&lt;b&gt;</code></pre></figure><p>after</p>",
-		"- a\n  ```\n  x\n\n  y\n  ```":   `<ul><li><p>a</p><figure class="code"><figcaption><span></span></figcaption><pre><code>` + "x\n\ny</code></pre></figure></li></ul>",
-		"a|b\n-|-:\n`x\\|y`|2\nend":       `<div class="table"><table><thead><tr><th>a</th><th class="right">b</th></tr></thead><tbody><tr><td><code>x|y</code></td><td class="right">2</td></tr></tbody></table></div><p>end</p>`,
-		"(see https://a.test/x_(y)_z).":   `<p>(see <a href="https://a.test/x_(y)_z">https://a.test/x_(y)_z</a>).</p>`,
-		"[a **b**](https://a.test/?c=1)":  `<p><a href="https://a.test/?c=1">a <strong>b</strong></a></p>`,
-		"[a](javascript:alert(1)) [b](/)": "<p>[a](javascript:alert(1)) [b](/)</p>",
+		"a **b *c* d** ~~e~~ `f*g*` _h_":   "<p>a <strong>b <em>c</em> d</strong> <del>e</del> <code>f*g*</code> <em>h</em></p>",
+		"***a*** **b *c*** *d **e** f*":    "<p><strong><em>a</em></strong> <strong>b <em>c</em></strong> <em>d <strong>e</strong> f</em></p>",
+		`2*3*4 snake_case_name \*a\* * b`:  "<p>2*3*4 snake_case_name *a* * b</p>",
+		"# A\r\ntext\n\n---\n> q\n> r":     "<h2>A</h2><p>text</p><hr><blockquote><p>q\nr</p></blockquote>",
+		"3. a\n   - b\n\n4. c\n- [x] d":    `<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol><ul><li><p>☑ d</p></li></ul>`,
+		"````md\n```\n<b>\n````\nafter":    `<figure class="code"><figcaption><span>md</span></figcaption><pre><code>` + "```\n&lt;b&gt;</code></pre></figure><p>after</p>",
+		"- a\n  ```\n  x\n\n  y\n  ```":    `<ul><li><p>a</p><figure class="code"><figcaption><span></span></figcaption><pre><code>` + "x\n\ny</code></pre></figure></li></ul>",
+		"a|b\n-|-:\n`x\\|y`|2\nend":        `<div class="table"><table><thead><tr><th>a</th><th class="right">b</th></tr></thead><tbody><tr><td><code>x|y</code></td><td class="right">2</td></tr></tbody></table></div><p>end</p>`,
+		"(see https://a.test/x_(y)_z).":    `<p>(see <a href="https://a.test/x_(y)_z">https://a.test/x_(y)_z</a>).</p>`,
+		"[a **b**](https://a.test/?c=1)":   `<p><a href="https://a.test/?c=1">a <strong>b</strong></a></p>`,
+		"[https://a.test](https://b.test)": `<p><a href="https://b.test">https://a.test</a></p>`,
+		"[a](javascript:alert(1)) [b](/)":  "<p>[a](javascript:alert(1)) [b](/)</p>",
 	} {
 		if got := render(text); got != want {
 			t.Errorf("%q gives\n%s, want\n%s", text, got, want)
 		}
 	}
+}
 
-	// Whatever the marks, no letter is lost; and floods of them overflow no stack.
-	if lost := browser.Eval[string](page, `import("./static/markdown.js").then(({markdown}) => {
-		const marks = ["*", "**", "_", "~~", "\x60", "\n\x60\x60\x60\n", "\n", "\n\n", "\n- ", "\n1. ", "\n> ", "\n# ", "  ", " ", "|", "\n|-|-|\n", "[", "]", "\\", "ж", "ж"];
-		let seed = 1;
-		const pick = () => marks[(seed = seed * 48271 %% 2147483647) %% marks.length];
-		const texts = [...Array.from({length: 3000}, () => Array.from({length: 24}, pick).join("")), ...["> ", "- ", "*ж ", "[", "**ж"].map(m => m.repeat(5000) + "ж")];
-		return texts.find(text => markdown(document.createElement("div"), text).textContent.split("ж").length !== text.split("ж").length) ?? "";
-	})`); lost != "" {
-		t.Errorf("letters are lost of %.200q", lost)
+// webMarkdownFuzz tries one seed, or as many as CLAW_TEST_MARKDOWN_SEEDS says.
+func webMarkdownFuzz(t *testing.T, b browser.Browser) {
+	page := webOpen(t, b, rig.Start(t, ""))
+	seeds, _ := strconv.Atoi(os.Getenv("CLAW_TEST_MARKDOWN_SEEDS"))
+	for seed := range max(seeds, 1) {
+		if fault := browser.Eval[string](page, "(%s)(%d, 3000)", cliFileText(t, "testdata/markdown-fuzz.js"), seed+1); fault != "" {
+			t.Errorf("seed %d: %s", seed+1, fault)
+		}
 	}
 }
 

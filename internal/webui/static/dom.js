@@ -9,12 +9,13 @@
  * @param {Attributes} attributes A function named "onX" listens for X.
  * @param {(Child | Child[])[]} children
  */
-function dress(element, attributes, children) {
+function build(element, attributes, children) {
+  // Children first: under dir="auto", each new one would have the browser read all the others again.
+  for (const child of children.flat()) if (child) element.append(child);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
     else if (value !== undefined && value !== false) element.setAttribute(name, value === true ? "" : String(value));
   }
-  for (const child of children.flat()) if (child) element.append(child);
   return element;
 }
 
@@ -24,14 +25,14 @@ function dress(element, attributes, children) {
  * @param {Attributes} attributes
  * @param {(Child | Child[])[]} children
  */
-export const h = (tag, attributes = {}, ...children) => dress(document.createElement(tag), attributes, children);
+export const h = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
 
 /**
  * @param {string} tag
  * @param {Attributes} attributes
  * @param {(Child | Child[])[]} children
  */
-export const svg = (tag, attributes, ...children) => dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+export const svg = (tag, attributes, ...children) => build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /**
  * Gives an element these children. Those that are in place already are not touched, so they keep focus and selection.

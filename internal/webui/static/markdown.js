@@ -6,8 +6,8 @@ import { copyButton } from "./icons.js";
 /** Deeper nesting stays text. */
 const maxDepth = 12;
 
-const fence = /^( *)(`{3,}(?=[^`]*$)|~{3,})(.*)/;
-const heading = /^ {0,3}(#{1,6}) +(.*)/;
+const fence = /^( *)(`{3,}(?=[^`]*$)|~{3,})(.*)/s;
+const heading = /^ {0,3}(#{1,6}) +(.*)/s;
 const rule = /^ {0,3}([-*_])(?: *\1){2,} *$/;
 const quote = /^ {0,3}> ?/;
 const bullet = /^( *)(?:[-*+]|(\d{1,9})[.)])(?: +|$)/;
@@ -15,12 +15,24 @@ const bullet = /^( *)(?:[-*+]|(\d{1,9})[.)])(?: +|$)/;
 /** @param {string} line */
 const indent = (line) => line.length - line.trimStart().length;
 
+/** @param {string} line */
+const isBlank = (line) => line.trim() === "";
+
 /** @param {string} row */
 const cells = (row) => row.trim().replace(/^\||(?<!\\)\|$/g, "").split(/(?<!\\)\|/).map((cell) => cell.trim().replaceAll("\\|", "|"));
 
 /** @param {string} line @param {string} [next] */
 const startsTable = (line, next = "") =>
   line.includes("|") && next.includes("-") && cells(next).length === cells(line).length && cells(next).every((cell) => /^:?-+:?$/.test(cell));
+
+/** @param {string} line @param {string} next */
+const startsBlock = (line, next) => [fence, heading, rule, quote, bullet].some((opener) => opener.test(line)) || startsTable(line, next);
+
+/** The tag of the list that a line is an item of, if it is one. @param {string} line */
+function listKind(line) {
+  const marker = bullet.exec(line);
+  return marker && (marker[2] ? "ol" : "ul");
+}
 
 /** @typedef {(lines: string[], depth: number) => HTMLElement} Builder */
 
@@ -32,24 +44,25 @@ const startsTable = (line, next = "") =>
 function block(lines, start, depth) {
   const line = lines[start];
   /** @param {(line: string, next: string) => boolean} belongs */
-  const span = (belongs) => {
+  const extent = (belongs) => {
     let end = start + 1;
     while (end < lines.length && belongs(lines[end], lines[end + 1] ?? "")) end++;
     return end;
   };
   const opening = fence.exec(line);
-  if (opening) return [code, span((text) => !closes(text, opening[2])) + 1];
+  if (opening) return [code, extent((text) => !closes(text, opening[2])) + 1];
   if (heading.test(line)) return [title, start + 1];
   if (rule.test(line)) return [() => h("hr"), start + 1];
-  if (depth < maxDepth && quote.test(line)) return [quotation, span((text) => quote.test(text))];
-  const first = depth < maxDepth && bullet.exec(line);
-  if (first) {
+  if (depth < maxDepth && quote.test(line)) return [quotation, extent((text) => quote.test(text))];
+  if (depth < maxDepth && bullet.test(line)) {
+    const [level, kind] = [indent(line), listKind(line)];
     /** @param {string} text */
-    const listed = (text) => indent(text) > first[1].length + 1 || (bullet.test(text) && !rule.test(text) && !bullet.exec(text)?.[2] === !first[2]);
-    return [list, span((text, next) => (text.trim() ? listed(text) : !next.trim() || listed(next)))];
+    const listed = (text) => indent(text) > level + 1 || (listKind(text) === kind && !rule.test(text));
+    // A blank line belongs to the list if the list goes on after it.
+    return [list, extent((text, next) => (isBlank(text) ? isBlank(next) || listed(next) : listed(text)))];
   }
-  if (startsTable(line, lines[start + 1])) return [table, span((text) => text.includes("|") || lines[start + 1] === text)];
-  return [paragraph, span((text, next) => text.trim() !== "" && ![fence, heading, rule, quote, bullet].some((opener) => opener.test(text)) && !startsTable(text, next))];
+  if (startsTable(line, lines[start + 1])) return [table, extent((text) => text.includes("|") || lines[start + 1] === text)];
+  return [paragraph, extent((text, next) => !isBlank(text) && !startsBlock(text, next))];
 }
 
 /** @param {string} line @param {string} opening */
@@ -58,7 +71,7 @@ const closes = (line, opening) => line.trim().startsWith(opening) && /^(`+|~+)$/
 /** @param {string[]} lines @param {number} depth @returns {Generator<[Builder, string[]]>} */
 function* blocks(lines, depth) {
   for (let at = 0; at < lines.length; ) {
-    if (!lines[at].trim()) {
+    if (isBlank(lines[at])) {
       at++;
       continue;
     }
@@ -99,8 +112,12 @@ function list(lines, depth) {
   let margin = 0;
   for (const line of lines) {
     const marker = indent(line) <= level + 1 && bullet.exec(line);
-    if (marker) items.push([line.slice((margin = marker[0].length)).replace(/^\[([ xX])\] /, (_, mark) => (mark === " " ? "☐ " : "☑ "))]);
-    else items.at(-1)?.push(line.slice(Math.min(margin, indent(line))));
+    if (marker) {
+      margin = marker[0].length;
+      items.push([line.slice(margin).replace(/^\[ \] /, "☐ ").replace(/^\[x\] /i, "☑ ")]);
+    } else {
+      items.at(-1)?.push(line.slice(Math.min(margin, indent(line))));
+    }
   }
   const start = bullet.exec(lines[0])?.[2];
   return h(start ? "ol" : "ul", { start, dir: "auto" }, items.map((item) => h("li", {}, nested(item, depth))));
@@ -130,30 +147,37 @@ const spans = new RegExp(
   "gu",
 );
 
-/** @param {string} text @param {number} depth @returns {(Node | string)[]} */
-function inline(text, depth = 0) {
+/** @typedef {{depth: number, inLink: boolean}} Place How deep in other spans a text stands, and whether one of them is a link. */
+
+/** @param {string} text @param {Place} place @returns {(Node | string)[]} */
+function inline(text, place = { depth: 0, inLink: false }) {
+  if (place.depth === maxDepth) return [text];
   const nodes = [];
   let done = 0;
-  for (const { 0: whole, index, groups = {} } of depth < maxDepth ? text.matchAll(spans) : []) {
-    nodes.push(text.slice(done, index), span(groups, depth + 1) ?? whole);
+  for (const { 0: whole, index, groups = {} } of text.matchAll(spans)) {
+    nodes.push(text.slice(done, index), span(groups, { ...place, depth: place.depth + 1 }) ?? whole);
     done = index + whole.length;
   }
   return [...nodes, text.slice(done)];
 }
 
-/** @param {Record<string, string>} found @param {number} depth */
-function span(found, depth) {
+/** Builds what spans has found, unless it is to stay text. @param {Record<string, string>} found @param {Place} place */
+function span(found, place) {
   if (found.escaped) return found.escaped;
   if (found.newline) return "\n";
   if (found.code) return h("code", {}, found.code.replace(/^ (.+) $/, "$1"));
   const address = found.target ?? found.bracketed ?? found.bare;
-  if (address) {
-    const label = found.picture ? `Image: ${found.label || address}` : found.label ? inline(found.label, depth) : address;
-    return /^(https?:\/\/|mailto:)/i.test(address) ? h("a", { href: address, title: address, target: "_blank", rel: "noopener noreferrer" }, label) : undefined;
-  }
-  const inner = inline(found.strong ?? found.starred ?? found.underscored, depth);
+  if (address) return link(address, found, place);
+  const inner = inline(found.strong ?? found.starred ?? found.underscored, place);
   if (!found.mark) return h("em", {}, inner);
   return found.mark === "~~" ? h("del", {}, inner) : h("strong", {}, found.mark === "***" ? h("em", {}, inner) : inner);
+}
+
+/** @param {string} address @param {Record<string, string>} found @param {Place} place */
+function link(address, { picture, label }, place) {
+  if (place.inLink || !/^(https?:\/\/|mailto:)/i.test(address)) return undefined;
+  const words = label ? inline(label, { ...place, inLink: true }) : address;
+  return h("a", { href: address, title: address, target: "_blank", rel: "noopener noreferrer" }, picture ? `Image: ${label || address}` : words);
 }
 
 /** @type {WeakMap<Element, string>} */
