@@ -48,7 +48,7 @@ func (a *App) wirePlatform(context.Context) error {
 	host.Serve(a.Server)
 
 	people := &users.Service{
-		Server: a.Server, Config: a.Config, Notify: a.Activity.Notify, Forget: a.Agent.Forget,
+		Server: a.Server, Config: a.Config, Notify: a.Activity.Notify, Agent: a.Agent,
 		Invite: func(ctx context.Context, name, deviceID string) (string, error) { // Pairing is wired later
 			return a.Pairing.Invite(ctx, name, deviceID)
 		},

@@ -1,6 +1,7 @@
 package users
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -16,6 +17,9 @@ import (
 func (s *Service) remove(_ http.ResponseWriter, r *http.Request, user chat.User) (any, error) {
 	if user.Rank == chat.Owner {
 		return nil, api.Invalid("the owner cannot be removed")
+	}
+	if err := s.clearConversations(r.Context(), user.ID); err != nil {
+		return nil, err
 	}
 	g, result := s.Server.Gateway, map[string]any{"removed": true, "user_id": user.ID}
 	if err := g.DB.Write(r.Context(), func(tx *store.Tx) error {
@@ -41,6 +45,24 @@ func (s *Service) remove(_ http.ResponseWriter, r *http.Request, user chat.User)
 	return result, g.DB.Scrub(r.Context())
 }
 
+func conversationsOf(r store.Reader, userID string) ([]string, error) {
+	return store.All(r, store.Column[string], `SELECT DISTINCT conversation FROM log WHERE space = $1`, userID)
+}
+
+// clearConversations works in small steps, so that the one transaction which removes the user does not hold up everyone's writes.
+func (s *Service) clearConversations(ctx context.Context, userID string) error {
+	conversations, err := conversationsOf(s.Server.Gateway.DB.Read(ctx), userID)
+	if err != nil {
+		return err
+	}
+	for _, conversation := range conversations {
+		if err := s.Agent.Clear(ctx, conversation, userID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // removeSpace also deletes folders that are read-only, as Go's module cache is.
 func removeSpace(spaces workspace.Spaces, userID string) error {
 	_ = os.Chmod(spaces.Dir(userID), 0o700) // RemoveAll reports what matters of these faults
@@ -62,12 +84,12 @@ func (s *Service) erase(tx *store.Tx, userID string) error {
 	if err := g.Stop(tx, gateway.Selection{UserID: userID}); err != nil {
 		return err
 	}
-	conversations, err := store.All(tx, store.Column[string], `SELECT DISTINCT conversation FROM log WHERE space = $1`, userID)
+	conversations, err := conversationsOf(tx, userID)
 	if err != nil {
 		return err
 	}
 	for _, conversation := range conversations {
-		if err := s.Forget(tx, conversation); err != nil {
+		if err := s.Agent.Forget(tx, conversation); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"claw/internal/access"
+	"claw/internal/agent"
 	"claw/internal/api"
 	"claw/internal/chat"
 	"claw/internal/config"
@@ -31,8 +32,7 @@ type Service struct {
 	Invite func(ctx context.Context, name, deviceID string) (string, error)
 	// Notify tells a user's private feed.
 	Notify func(tx *store.Tx, userID string, a protocol.Activity) error
-	// Forget deletes a conversation.
-	Forget func(tx *store.Tx, conversation string) error
+	Agent  *agent.Agent
 }
 
 // Serve adds the routes.
