@@ -133,8 +133,12 @@ func BenchmarkWatchers(b *testing.B) {
 			g := rig.Start(b, instant(b, nil))
 			owner, before := g.Owner(), memory(b, g, "VmRSS")
 			var missing sync.WaitGroup
+			var user rig.User
 			for i := range watchers + 1 {
-				conn, err := owner.Dial(b.Context(), "/activities/ws", nil)
+				if i%1000 == 0 { // as many sockets as one user may have
+					user = g.AddUser("Watcher", chat.Member)
+				}
+				conn, err := user.Dial(b.Context(), "/activities/ws", nil)
 				rig.Must(b, err)
 				b.Cleanup(func() { _ = conn.CloseNow() })
 				go func() {

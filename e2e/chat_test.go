@@ -168,15 +168,8 @@ func TestLoopbackProvesNothing(t *testing.T) {
 		want          int
 	}{{"Accept", "*/*", 401}, {"X-Forwarded-For", "127.0.0.1", 401}, {"Authorization", "Bearer claw_guess", 401}, {"Host", "evil.example", 421}} {
 		for _, path := range []string{"/cli/v1/ws", "/cli/v1/me"} {
-			request, err := http.NewRequest(http.MethodGet, g.URL+path, nil)
-			rig.Must(t, err)
-			if request.Header.Set(c.header, c.value); c.header == "Host" {
-				request.Host = c.value
-			}
-			response, err := http.DefaultClient.Do(request)
-			rig.Must(t, err)
-			if response.Body.Close(); response.StatusCode != c.want {
-				t.Errorf("%s with %s: %s", path, c.header, response.Status)
+			if got := webRequest(t, "GET", g.URL+path, "", http.Header{c.header: {c.value}}).status; got != c.want {
+				t.Errorf("%s with %s: %d", path, c.header, got)
 			}
 		}
 	}

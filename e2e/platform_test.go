@@ -128,20 +128,37 @@ func cliJSON[T any](t *testing.T, document string) (value T) {
 	return value
 }
 
-// callAPI makes a request with a token, if any, and returns the status, the header and the body.
-func callAPI(t *testing.T, method, address, token, body string) (int, http.Header, string) {
+// A webAnswer is a response with its body read.
+type webAnswer struct {
+	status  int
+	header  http.Header
+	cookies []*http.Cookie
+	body    string
+}
+
+// webRequest makes a request. The header may hold Host.
+func webRequest(t *testing.T, method, address, body string, header http.Header) webAnswer {
 	t.Helper()
 	request, err := http.NewRequestWithContext(rig.Context(t), method, address, strings.NewReader(body))
 	rig.Must(t, err)
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
+	request.Header, request.Host = header, header.Get("Host")
 	response, err := http.DefaultClient.Do(request)
 	rig.Must(t, err)
 	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
+	content, err := io.ReadAll(response.Body)
 	rig.Must(t, err)
-	return response.StatusCode, response.Header, string(answer)
+	return webAnswer{response.StatusCode, response.Header, response.Cookies(), string(content)}
+}
+
+// callAPI makes a request with a token, if any, and returns the status, the header and the body.
+func callAPI(t *testing.T, method, address, token, body string) (int, http.Header, string) {
+	t.Helper()
+	header := http.Header{}
+	if token != "" {
+		header.Set("Authorization", "Bearer "+token)
+	}
+	answer := webRequest(t, method, address, body, header)
+	return answer.status, answer.header, answer.body
 }
 
 func wantStatus(t *testing.T, want int, method, address, token, body string) string {

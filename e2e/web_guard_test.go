@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -21,34 +19,18 @@ import (
 	"claw/internal/protocol"
 )
 
-// webRequest returns the response with its body read. The header may hold Host.
-func webRequest(t *testing.T, method, address, body string, header http.Header) (*http.Response, string) {
-	t.Helper()
-	request, err := http.NewRequestWithContext(rig.Context(t), method, address, strings.NewReader(body))
-	rig.Must(t, err)
-	request.Header, request.Host = header, header.Get("Host")
-	response, err := http.DefaultClient.Do(request)
-	rig.Must(t, err)
-	defer response.Body.Close()
-	content, err := io.ReadAll(response.Body)
-	rig.Must(t, err)
-	return response, string(content)
-}
-
 func TestACookieIsGoodOnlyFromClawsOwnOrigin(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, "[server]\npublic_url = \"https://claw.example\"\n")
 	origin, secret, _ := strings.Cut(webLink(g), "/#link=")
-	signIn := func(from string) (*http.Response, string) {
+	signIn := func(from string) webAnswer {
 		return webRequest(t, "POST", g.URL+"/cli/v1/web/sign-in", fmt.Sprintf(`{"link":%q}`, secret), http.Header{"Origin": {from}})
 	}
-	if refused, _ := signIn("https://elsewhere.example"); refused.StatusCode != http.StatusForbidden || origin != "https://claw.example" { //nolint:bodyclose // it is
-		t.Fatalf("the link leads to %s, and another site's sign-in gets %s", origin, refused.Status)
+	if refused := signIn("https://elsewhere.example"); refused.status != http.StatusForbidden || origin != "https://claw.example" {
+		t.Fatalf("the link leads to %s, and another site's sign-in gets %d", origin, refused.status)
 	}
-	response, body := signIn(origin) //nolint:bodyclose // it is
-	var page struct{ Key string }
-	rig.Must(t, json.Unmarshal([]byte(body), &page))
-	cookie := response.Cookies()[0]
+	signedIn := signIn(origin)
+	cookie := signedIn.cookies[0]
 	if !cookie.HttpOnly || !cookie.Secure || cookie.SameSite != http.SameSiteStrictMode {
 		t.Fatalf("the cookie is %v", cookie)
 	}
@@ -71,16 +53,16 @@ func TestACookieIsGoodOnlyFromClawsOwnOrigin(t *testing.T) {
 		"the key alone":           {http.Header{"Cookie": {""}}, http.StatusUnauthorized},
 		"the spent link as token": {http.Header{"Authorization": {"Bearer " + secret}}, http.StatusUnauthorized},
 	} {
-		header := http.Header{"Cookie": {cookie.Name + "=" + cookie.Value}, "Authorization": {"Bearer " + page.Key}}
+		header := signedIn.credentials(t)
 		maps.Copy(header, c.header)
-		plain, _ := webRequest(t, "GET", g.URL+"/cli/v1/sessions", "", header)                                                                       //nolint:bodyclose // it is
+		plain := webRequest(t, "GET", g.URL+"/cli/v1/sessions", "", header)
 		conn, upgrade, _ := websocket.Dial(rig.Context(t), g.URL+"/cli/v1/ws", &websocket.DialOptions{HTTPHeader: header, Host: header.Get("Host")}) //nolint:bodyclose // Dial does
 		if conn != nil {
 			upgrade.StatusCode = http.StatusOK
 			_ = conn.CloseNow()
 		}
-		if plain.StatusCode != c.want || upgrade.StatusCode != c.want {
-			t.Errorf("%s: a request gets %d and a socket %d, want %d", name, plain.StatusCode, upgrade.StatusCode, c.want)
+		if plain.status != c.want || upgrade.StatusCode != c.want {
+			t.Errorf("%s: a request gets %d and a socket %d, want %d", name, plain.status, upgrade.StatusCode, c.want)
 		}
 	}
 }
@@ -107,8 +89,8 @@ func TestThePagesRoutesKeepToEachRank(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(route, " ")
 		for rank, user := range users {
-			if response, body := webRequest(t, method, g.URL+"/cli/v1/web"+path, "{}", http.Header{"Authorization": {"Bearer " + user.Token}}); response.StatusCode != want[rank] { //nolint:bodyclose // it is
-				t.Errorf("%s by a %s: %s %.200s, want %d", route, chat.Rank(rank), response.Status, body, want[rank])
+			if status, _, body := callAPI(t, method, g.URL+"/cli/v1/web"+path, user.Token, "{}"); status != want[rank] {
+				t.Errorf("%s by a %s: %d %.200s, want %d", route, chat.Rank(rank), status, body, want[rank])
 			}
 		}
 	}
@@ -162,10 +144,13 @@ func TestTranscriptPagesOfAnySizeMakeUpTheWhole(t *testing.T) {
 func webSignIn(t *testing.T, g *rig.Gateway) http.Header {
 	t.Helper()
 	_, secret, _ := strings.Cut(webLink(g), "#link=")
-	response, body := webRequest(t, "POST", g.URL+"/cli/v1/web/sign-in", fmt.Sprintf(`{"link":%q}`, secret), http.Header{}) //nolint:bodyclose // it is
-	var page struct{ Key string }
-	rig.Must(t, json.Unmarshal([]byte(body), &page))
-	return http.Header{"Cookie": {response.Cookies()[0].Name + "=" + response.Cookies()[0].Value}, "Authorization": {"Bearer " + page.Key}}
+	return webRequest(t, "POST", g.URL+"/cli/v1/web/sign-in", fmt.Sprintf(`{"link":%q}`, secret), http.Header{}).credentials(t)
+}
+
+// credentials are the cookie and the key that answer a sign-in.
+func (a webAnswer) credentials(t *testing.T) http.Header {
+	key := cliJSON[struct{ Key string }](t, a.body).Key
+	return http.Header{"Cookie": {a.cookies[0].Name + "=" + a.cookies[0].Value}, "Authorization": {"Bearer " + key}}
 }
 
 // webDial opens a chat socket, and reads its greeting.
@@ -185,7 +170,7 @@ func TestASocketThatHasNotSpokenEndsWithItsDevice(t *testing.T) {
 	for _, query := range []string{"", "console", "follow"} {
 		header := webSignIn(t, g)
 		conn := webDial(t, g, query, header)
-		webRequest(t, "POST", g.URL+"/cli/v1/auth/logout", "", header) //nolint:bodyclose // it is
+		webRequest(t, "POST", g.URL+"/cli/v1/auth/logout", "", header)
 		_ = conn.Write(rig.Context(t), websocket.MessageText, []byte(`{"action":"message","content":"/invite Eve"}`))
 		if _, frame, err := conn.Read(rig.Context(t)); websocket.CloseStatus(err) != websocket.StatusPolicyViolation {
 			t.Errorf("after signing out, a socket with the query %q gets %s, %v", query, frame, err)
@@ -240,6 +225,6 @@ func TestSigningOutStopsWhatABrowserBeganInTheTerminalsConversation(t *testing.T
 	conn := webDial(t, g, "console", header)
 	rig.Must(t, conn.Write(rig.Context(t), websocket.MessageText, []byte(`{"action":"message","content":"hang"}`)))
 	rig.Eventually(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
-	webRequest(t, "POST", g.URL+"/cli/v1/auth/logout", "", header) //nolint:bodyclose // it is
+	webRequest(t, "POST", g.URL+"/cli/v1/auth/logout", "", header)
 	rig.Contains(t, g.Console().Ask("hello"), "hello")
 }

@@ -8,9 +8,12 @@ import { dollars } from "./format.js";
 
 /** @import { Context } from "./main.js" */
 
+/** Within so many pixels of the end the view follows new text, and of the top it loads older messages. */
+const [nearEnd, nearTop] = [40, 200];
+
 /** @param {Context} context @param {string} id */
 export function chat({ me, signal, sidebar, aside }, id) {
-  /** How far the view's lower edge is from the end. Near 0, it follows what is added. */
+  /** How far the view's lower edge is from the end. */
   let fromEnd = 0;
   let loading = false;
   let usable = false;
@@ -58,7 +61,7 @@ export function chat({ me, signal, sidebar, aside }, id) {
 
   const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
   function follow() {
-    if (fromEnd < 40) scroller.scrollTop = scroller.scrollHeight;
+    if (fromEnd < nearEnd) scroller.scrollTop = scroller.scrollHeight;
   }
   async function loadOlder() {
     if (loading || conversation.before === 0) return;
@@ -72,8 +75,8 @@ export function chat({ me, signal, sidebar, aside }, id) {
   let lastTop = 0;
   const onscroll = () => {
     // Only the user scrolls up: content that grows must not look like that.
-    if (scroller.scrollTop < lastTop || distance() < 40) fromEnd = distance();
-    if (scroller.scrollTop < lastTop && scroller.scrollTop < 200) loadOlder();
+    if (scroller.scrollTop < lastTop || distance() < nearEnd) fromEnd = distance();
+    if (scroller.scrollTop < lastTop && scroller.scrollTop < nearTop) loadOlder();
     lastTop = scroller.scrollTop;
   };
   const scroller = h("div", { class: "scroller", tabindex: 0, onscroll }, older, welcome, conversation.list);
@@ -89,7 +92,9 @@ export function chat({ me, signal, sidebar, aside }, id) {
     if (event.type === "drop") composer.attach(event.dataTransfer.files);
   };
   /** @param {KeyboardEvent} event */
-  const onkeydown = ({ key, defaultPrevented, isComposing }) => key === "Escape" && !defaultPrevented && !isComposing && conversation.busy && conversation.stop();
+  const onkeydown = ({ key, defaultPrevented, isComposing }) => {
+    if (key === "Escape" && !defaultPrevented && !isComposing && conversation.busy) conversation.stop();
+  };
   const view = h("div", { class: "chat", onkeydown, ondragover: drag, ondragleave: drag, ondrop: drag },
     scroller, h("div", { class: "dock" }, offline, noModel, conversation.questions, composer.node));
   return view;

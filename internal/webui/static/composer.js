@@ -81,8 +81,9 @@ export class Composer {
     const attached = [...this.#files];
     if (attached.length > 0) await Promise.all(attached.map((file) => file.done));
     const text = this.input.value.trim();
-    if (attached.length !== this.#files.length || (!text && attached.length === 0)) return; // without a file that failed, the user decides again
-    if (new Blob([text]).size > maxText) return toast(new Error("This message is larger than 256 KB. Send it as a file."));
+    if (attached.length !== this.#files.length) return; // without a file that failed, the user decides again
+    if (!text && attached.length === 0) return;
+    if (new Blob([text]).size > maxText) return toast(new Error("This message is larger than 256 KiB. Send it as a file."));
     this.on.send({ text, files: this.#files.splice(0).map(({ name, path, mime, size }) => ({ name, path, mime, size })) });
     fill(this.tray);
     this.write("");
@@ -102,7 +103,9 @@ export class Composer {
 
   /** @param {Command[]} commands */
   #offer(commands, chosen = 0) {
-    [this.#offered, this.#chosen, this.menu.hidden] = [commands, chosen, commands.length === 0];
+    this.#offered = commands;
+    this.#chosen = chosen;
+    this.menu.hidden = commands.length === 0;
     fill(this.menu, commands.map(({ name, usage, help }, i) =>
       h("li", { id: `command-${i}`, role: "option", "aria-selected": String(i === chosen), onclick: () => this.write(`/${name} `) },
         h("code", {}, h("b", {}, `/${name}`), usage && ` ${usage}`), h("span", {}, help))));
@@ -113,16 +116,27 @@ export class Composer {
   /** @param {KeyboardEvent} event */
   #key(event) {
     const { key, shiftKey, isComposing } = event;
-    const count = this.#offered.length;
-    const command = count > 0 && `/${this.#offered[this.#chosen].name}`;
     // On a touch screen Enter makes a new line, as there is no Shift to hold.
     const enter = key === "Enter" && !matchMedia("(pointer: coarse)").matches;
     if (isComposing || shiftKey) return;
-    if (command && (key === "ArrowDown" || key === "ArrowUp")) this.#offer(this.#offered, (this.#chosen + (key === "ArrowUp" ? count - 1 : 1)) % count);
-    else if (command && key === "Escape") this.#offer([]);
-    else if (command && (key === "Tab" || (enter && command !== this.input.value.toLowerCase()))) this.write(`${command} `);
-    else if (enter) this.#submit();
-    else return;
-    event.preventDefault();
+    if (this.#menuKey(key, enter)) {
+      event.preventDefault();
+    } else if (enter) {
+      event.preventDefault();
+      this.#submit();
+    }
+  }
+
+  /** Reports whether the command menu took a key. Enter runs a command only if its whole name has been written. @param {string} key @param {boolean} enter */
+  #menuKey(key, enter) {
+    const count = this.#offered.length;
+    if (count === 0) return false;
+    const command = `/${this.#offered[this.#chosen].name}`;
+    if (key === "ArrowDown") this.#offer(this.#offered, (this.#chosen + 1) % count);
+    else if (key === "ArrowUp") this.#offer(this.#offered, (this.#chosen + count - 1) % count);
+    else if (key === "Escape") this.#offer([]);
+    else if (key === "Tab" || (enter && command !== this.input.value.toLowerCase())) this.write(`${command} `);
+    else return false;
+    return true;
   }
 }

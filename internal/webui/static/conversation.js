@@ -21,8 +21,7 @@ class Turn {
   asked;
   /** The model has taken it up, so the transcript will hold it. */
   began = false;
-  /** The transcript may hold it already. */
-  doubtful = false;
+  mayBeLogged = false;
 }
 
 export class Conversation {
@@ -36,7 +35,7 @@ export class Conversation {
   /** What the transcript holds. @type {Item[]} */
   #logged = [];
   /** What it never will: commands, errors and notices. @type {Item[]} */
-  #passing = [];
+  #unlogged = [];
   /** @type {Map<string, Turn>} */
   #turns = new Map();
   /** Messages that the gateway may not have. They outlive a reload, and their ids make it safe to send them again. @type {Map<string, Said>} */
@@ -48,7 +47,7 @@ export class Conversation {
   #open = false;
   #reading = false;
   #failures = 0;
-  #frame = 0;
+  #nextDraw = 0;
 
   /**
    * @param {string} id
@@ -74,7 +73,7 @@ export class Conversation {
   send(said, id = randomID()) {
     if (!this.#pressed.has(id)) this.#turn(id).asked = bubble(said);
     this.#unconfirmed.set(id, said);
-    this.#keep();
+    this.#saveUnconfirmed();
     if (this.#open) this.#write(id, said);
     else if (!this.#socket) this.#connect();
     this.#draw();
@@ -99,7 +98,7 @@ export class Conversation {
     this.#socket?.send(JSON.stringify({ action: "message", id, content: text, files: files.map((file) => file.path) }));
   }
 
-  #keep() {
+  #saveUnconfirmed() {
     sessionStorage.setItem(`unsent ${this.id}`, JSON.stringify([...this.#unconfirmed]));
   }
 
@@ -129,7 +128,9 @@ export class Conversation {
     for (const { answer } of this.#turns.values()) answer.streamed = ""; // it comes again from its start
     await this.#read();
     if (link?.readyState !== WebSocket.OPEN) return;
-    [this.#open, this.offline, this.#failures] = [true, false, 0];
+    this.#open = true;
+    this.offline = false;
+    this.#failures = 0;
     for (const [id, said] of this.#unconfirmed) this.#write(id, said);
     this.#draw();
   }
@@ -143,7 +144,10 @@ export class Conversation {
 
   /** @param {Page} page */
   #show({ messages, before = 0, pending = [], questions = [] }) {
-    [this.#logged, this.before, this.loaded, this.#reading] = [transcript(messages), before, true, false];
+    this.#logged = transcript(messages);
+    this.before = before;
+    this.loaded = true;
+    this.#reading = false;
     const others = this.#turns;
     this.#turns = new Map();
     for (const message of pending) {
@@ -152,22 +156,22 @@ export class Conversation {
       turn.answer.load(message.steps ?? []);
       this.#turns.set(message.id, turn);
       others.delete(message.id);
-      if (this.#unconfirmed.delete(message.id)) this.#keep();
+      if (this.#unconfirmed.delete(message.id)) this.#saveUnconfirmed();
     }
     for (const [id, turn] of others) {
       // One that the gateway has had and that no longer waits has ended, perhaps for another window.
       if (!this.#unconfirmed.has(id)) turn.asked = undefined;
-      turn.doubtful = true;
+      turn.mayBeLogged = true;
       this.#turns.set(id, turn);
     }
-    this.#ask(questions);
+    this.#showQuestions(questions);
     this.#draw();
   }
 
-  #readQuestions = newest(() => get(`${this.path}/messages`, { limit: "1" }), (page) => this.#ask(page.questions ?? []));
+  #readQuestions = newest(() => get(`${this.path}/messages`, { limit: "1" }), (page) => this.#showQuestions(page.questions ?? []));
 
   /** @param {Question[]} questions */
-  #ask(questions) {
+  #showQuestions(questions) {
     fill(this.questions, questions.map(({ text, buttons }) =>
       h("section", { class: "question", "aria-label": "Approval needed" }, h("h2", {}, "Claw asks"), question(text, buttons), choices(buttons, this.#press))));
   }
@@ -184,9 +188,10 @@ export class Conversation {
     if (type === "connected") return void this.#connected();
     if (frame.level === "alert") return; // the terminal's copy: the browser gets its own
     if (isQuestion(buttons)) return void this.#readQuestions().catch(toast);
-    if (id && this.#unconfirmed.delete(id)) this.#keep();
+    if (id && this.#unconfirmed.delete(id)) this.#saveUnconfirmed();
     if (!id) {
-      this.#pass(notice(type === "error" ? "bad" : "", message && prose(message, frame.plain), frame.file && attachment(frame.file), buttons.length > 0 && choices(buttons, this.#press)), message);
+      const parts = [message && prose(message, frame.plain), frame.file && attachment(frame.file), buttons.length > 0 && choices(buttons, this.#press)];
+      this.#showUnlogged(notice(type === "error" ? "bad" : "", ...parts), message);
     } else if (this.#pressed.has(id)) {
       if (content || message) toast(content || new Error(message));
       this.#readQuestions().catch(toast);
@@ -195,7 +200,7 @@ export class Conversation {
     } else {
       this.#advance(this.#turn(id), frame);
     }
-    this.#frame ||= requestAnimationFrame(() => this.#draw());
+    this.#nextDraw ||= requestAnimationFrame(() => this.#draw());
   }
 
   /** @param {Turn} turn @param {Frame} frame */
@@ -219,41 +224,41 @@ export class Conversation {
 
   /** @param {string} id @param {Frame} frame */
   #end(id, { type, code, mode, success, message = "" }) {
-    const { asked, answer, began, doubtful } = this.#turn(id);
+    const { asked, answer, began, mayBeLogged } = this.#turn(id);
     this.#turns.delete(id);
     if (code === "ALREADY_ANSWERED") return void this.#read();
     const logged = began || (type === "complete" && mode !== "command");
     for (const node of [asked, answer.draw(false)]) {
-      if (node && !logged) this.#pass(node);
+      if (node && !logged) this.#showUnlogged(node);
       else if (node && asked) this.#logged.push({ at: this.#now(), node });
     }
-    if (!success) this.#pass(type === "error" ? notice("bad", prose(message, true)) : notice("faint", "Stopped."));
+    if (!success) this.#showUnlogged(type === "error" ? notice("bad", prose(message, true)) : notice("faint", "Stopped."));
     // A command may have changed the transcript, and only it knows where a message joined a turn.
-    if (!began || !asked || doubtful || this.#reading || answer.steps.some(({ call }) => !call.ended)) this.#read();
+    if (!began || !asked || mayBeLogged || this.#reading || answer.steps.some(({ call }) => !call.ended)) this.#read();
     else if (this.questions.firstChild) this.#readQuestions().catch(toast);
     this.on.answered();
   }
 
   /** A time after all that is shown, even if this clock is behind the gateway's. */
   #now() {
-    return Math.max(Date.now(), ...[this.#logged, this.#passing].map((items) => (items.at(-1)?.at ?? 0) + 1));
+    return Math.max(Date.now(), ...[this.#logged, this.#unlogged].map((items) => (items.at(-1)?.at ?? 0) + 1));
   }
 
   /** @param {HTMLElement} node */
-  #pass(node, note = "") {
-    this.#passing.push({ at: this.#now(), node, note });
+  #showUnlogged(node, note = "") {
+    this.#unlogged.push({ at: this.#now(), node, note });
   }
 
   #draw() {
-    cancelAnimationFrame(this.#frame);
-    this.#frame = 0;
+    cancelAnimationFrame(this.#nextDraw);
+    this.#nextDraw = 0;
     const logged = [...this.#logged];
-    for (const { note: sent } of this.#passing) {
+    for (const { note: sent } of this.#unlogged) {
       // A result of background work comes as a notice, and the transcript notes its start too.
       const twin = sent ? logged.findLastIndex(({ note }) => note && sent.startsWith(note)) : -1;
       if (twin >= 0) logged.splice(twin, 1);
     }
-    const ended = [...logged, ...this.#passing].sort((a, b) => a.at - b.at).map((item) => item.node);
+    const ended = [...logged, ...this.#unlogged].sort((a, b) => a.at - b.at).map((item) => item.node);
     const waiting = [...this.#turns.values()].filter((turn) => turn.asked);
     fill(this.list, ended, waiting.flatMap(({ asked, answer, began }, i) => [asked, (i === 0 || began) && answer.draw(true)]));
     this.on.drawn();

@@ -14,7 +14,7 @@ function start() {
   /** @type {Promise<Me>} */
   const me = get("/web/me");
   const [title, aside, content] = [h("h1", { dir: "auto" }), h("div", { class: "status" }), h("div", { class: "content" })];
-  const sidebar = new Sidebar(me, entitle);
+  const sidebar = new Sidebar(me, showTitle);
   const menu = iconButton("menu", "Menu", () => drawer(true));
   const main = h("main", {}, h("header", {}, menu, title, aside), alerts(me), content);
   let leave = new AbortController();
@@ -26,7 +26,7 @@ function start() {
     if (open) sidebar.node.querySelector("a")?.focus();
   }
 
-  function entitle() {
+  function showTitle() {
     const [, view = "", id = ""] = location.hash.split("/");
     title.textContent = Object(views)[view] ?? sidebar.titles.get(id) ?? "New chat";
     document.title = `${title.textContent} · Claw`;
@@ -42,7 +42,7 @@ function start() {
     leave.abort();
     const { signal } = (leave = new AbortController());
     drawer(false);
-    entitle();
+    showTitle();
     sidebar.mark();
     fill(aside);
     if (view === "chat") {

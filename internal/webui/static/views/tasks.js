@@ -25,7 +25,9 @@ export default async function tasks({ signal }) {
     return { items: items.map(tree), next: has_more && offset + items.length };
   }, "No tasks yet.");
   // Only while something runs, and never under the reader's hands.
-  keepFresh(signal, async () => void (list.node.querySelector(".busy") && !list.node.querySelector("[open], :focus") && (await list.refresh())));
+  keepFresh(signal, async () => {
+    if (list.node.querySelector(".busy") && !list.node.querySelector("[open], :focus")) await list.refresh();
+  });
   await list.refresh();
   return stack(lead("Work that Claw does in the background, with the tasks that each one started."), list.node);
 }
