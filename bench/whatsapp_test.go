@@ -11,6 +11,7 @@ import (
 )
 
 // BenchmarkWhatsApp times turns through the companion, and the catching up after a stop. WhatsApp's encryption is in neither.
+// WhatsApp hands over the next message only once the last is stored, so each takes a commit, while the first are being answered.
 func BenchmarkWhatsApp(b *testing.B) {
 	ann := whatsapptest.Someone(1)
 	start := func(b *testing.B) *rig.WhatsApp {

@@ -2,6 +2,7 @@ package markup
 
 import (
 	"bytes"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,7 +54,8 @@ func (w *writer) styled(kind Kind, argument string, body func()) {
 	w.inside[kind] = true
 	body()
 	w.inside[kind] = false
-	if w.spans[i].end = len(w.text); w.spans[i].start == len(w.text) {
+	w.spans[i].end = len(w.text)
+	if w.spans[i].start == len(w.text) {
 		w.spans = w.spans[:i]
 	}
 }
@@ -186,9 +188,7 @@ func (w *writer) words(n *ast.Text) {
 // link writes out any address that a chat would not open, such as a file's path.
 func (w *writer) link(n ast.Node, destination []byte) {
 	address, start := string(unescape(destination)), len(w.text)
-	scheme, _, _ := strings.Cut(address, ":")
-	opens := slices.Contains([]string{"http", "https", "mailto"}, scheme) && len(escapeHTML(address)) <= maxAddress && !strings.ContainsAny(address, "\" \n")
-	if opens && !w.inside[Link] && w.columns == 0 {
+	if canHide(address) && !w.inside[Link] && w.columns == 0 {
 		i := len(w.spans)
 		w.styled(Link, address, func() { w.inlines(n) })
 		if string(w.text[start:]) == address {
@@ -202,6 +202,16 @@ func (w *writer) link(n ast.Node, destination []byte) {
 	if address != "" && string(w.text[start:]) != address {
 		w.write(" (" + address + ")")
 	}
+}
+
+// canHide reports whether an address may stand behind a label. Telegram keeps only the label of a link
+// that is not to the web, or whose host has no dot.
+func canHide(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || !strings.Contains(u.Hostname(), ".") {
+		return false
+	}
+	return len(escapeHTML(address)) <= maxAddress && !strings.ContainsAny(address, "\" \n")
 }
 
 // unescape resolves backslash escapes and character references.

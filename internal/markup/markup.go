@@ -80,9 +80,6 @@ func escapeHTML(s string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(s, "&", "&amp;"), "<", "&lt;"), ">", "&gt;")
 }
 
-// Render turns Markdown into the style's markup.
-func (s Style) Render(markdown string) string { return s.mark(layOut(markdown, 0)) }
-
 // A Part is one message's worth of text, in a style's markup and without it.
 type Part struct{ Text, Plain string }
 

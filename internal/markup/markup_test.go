@@ -29,6 +29,7 @@ func TestTelegram(t *testing.T) {
 		{"link", "[a *b*](https://x.org/?a=1&copy=2)", `<a href="https://x.org/?a=1&amp;copy=2">a <i>b</i></a>`},
 		{"link that is its label", "[https://x.org](https://x.org) <https://y.org>", "https://x.org https://y.org"},
 		{"link that opens nothing", "[main](src/main.go) [x](javascript:a)", "main (src/main.go) x (javascript:a)"},
+		{"link that Telegram drops", "[a](http://localhost:7878/x) [b](mailto:b@x.org)", "a (http://localhost:7878/x) b (mailto:b@x.org)"},
 		{"link with a quotation mark", `[a](https://x.org/"onclick)`, `a (https://x.org/"onclick)`},
 		{"image", "![](https://x.org/a.png)", "https://x.org/a.png"},
 		{"link definition", "See [1].\n\n[1]: https://x.org", "See [1].\n\n[1]: https://x.org"},
@@ -151,8 +152,17 @@ func TestAnyMarkdownSplitsIntoValidPartsThatLoseNoWord(t *testing.T) {
 func isFence(line string) bool { return strings.Contains(line, "```") || strings.Contains(line, "~~~") }
 
 func FuzzSplit(f *testing.F) {
-	f.Add("# a\n> - *b* [c](https://d)\n\n| e | f |\n|-|-|\n| `g` | ~~h~~ |\n\n1. ```go\n\tx\n")
-	f.Fuzz(func(t *testing.T, markdown string) { checkParts(t, strings.ToValidUTF8(markdown, "?"), 1200) })
+	f.Add("# a\n> - *b* [c](https://d.e)\n\n| e | f |\n|-|-|\n| `g` | ~~h~~ |\n\n1. ```go\n\tx\n")
+	f.Add("> > a\\* &copy; ![](x) <https://y.org>\n\n3. 語👩‍🚀\n   - b\n\n---\n| a<br>b | [c](https://d.e) |\n|-|-:|\n|" + strings.Repeat("**wide** ", 150))
+	f.Fuzz(func(t *testing.T, markdown string) {
+		markdown = strings.ToValidUTF8(markdown, "?")
+		checkParts(t, markdown, 1200)
+		for _, line := range (markup.Terminal{Columns: 12}).Markdown(markdown[markup.Settled(markdown):]) {
+			if !utf8.ValidString(line) || strings.ContainsAny(line, "\r\n\a") {
+				t.Fatalf("a terminal is sent %q", line)
+			}
+		}
+	})
 }
 
 // hostile yields texts of about size bytes that take naive parsers quadratic time or space.

@@ -21,28 +21,33 @@ func (p Part) length() int { return max(Length(p.Text), Length(p.Plain)) }
 func (s Style) split(p page, limit int) []Part {
 	var parts []Part
 	for at := 0; at < len(p.text); {
-		// How much room the markup takes shows only once it is written, so try less until it fits.
-		for room := limit; ; {
-			size, gap := cut(p.text[at:], room)
-			if end := s.reach(p, at, at+size, limit); end < at+size {
-				room = Length(p.text[at:end])
-				continue
-			}
-			piece := p.slice(at, at+size)
-			part := Part{s.mark(piece), Plain().mark(piece)}
-			if length := part.length(); length > limit && room > 1 {
-				room = min(room*7/8, room*limit/length)
-				continue
-			}
-			if strings.TrimSpace(piece.text) != "" {
-				parts = append(parts, part)
-			}
-			at += size + gap
-			break
+		part, size, gap := s.fit(p, at, limit)
+		if strings.TrimSpace(p.text[at:at+size]) != "" {
+			parts = append(parts, part)
 		}
+		at += size + gap
 		p.dropSpansBefore(at)
 	}
 	return parts
+}
+
+// fit marks up as much of the page from a place on as fits in a message. Size and gap are as from cut.
+// How much room the markup takes shows only once it is written, so it tries less until that fits.
+func (s Style) fit(p page, at, limit int) (part Part, size, gap int) {
+	for room := limit; ; {
+		size, gap = cut(p.text[at:], room)
+		if end := s.reach(p, at, at+size, limit); end < at+size {
+			room = Length(p.text[at:end])
+			continue
+		}
+		piece := p.slice(at, at+size)
+		part = Part{s.mark(piece), Plain().mark(piece)}
+		length := part.length()
+		if length <= limit || room <= 1 {
+			return part, size, gap
+		}
+		room = min(room*7/8, room*limit/length)
+	}
 }
 
 // reach is how far a stretch of the page goes before it has too many spans, or their arguments alone fill a message.
@@ -51,7 +56,9 @@ func (s Style) reach(p page, start, end, limit int) int {
 		if next.start >= end {
 			break
 		}
-		if limit -= Length(next.argument); next.start > start && (limit < 0 || s.MaxSpans > 0 && i >= s.MaxSpans) {
+		limit -= Length(next.argument)
+		tooMany := s.MaxSpans > 0 && i >= s.MaxSpans
+		if next.start > start && (limit < 0 || tooMany) {
 			return next.start
 		}
 	}
@@ -63,7 +70,8 @@ func (s Style) reach(p page, start, end, limit int) int {
 func cut(text string, room int) (size, gap int) {
 	for size < len(text) {
 		r, width := utf8.DecodeRuneInString(text[size:])
-		if room -= utf16.RuneLen(r); room < 0 && size > 0 {
+		room -= utf16.RuneLen(r)
+		if room < 0 && size > 0 {
 			break
 		}
 		size += width

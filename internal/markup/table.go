@@ -45,7 +45,8 @@ func (tableFinder) Transform(paragraph *ast.Paragraph, reader text.Reader, _ par
 		}
 		parent := paragraph.Parent()
 		parent.InsertAfter(parent, paragraph, t)
-		if lines.SetSliced(0, i-1); i == 1 {
+		lines.SetSliced(0, i-1)
+		if i == 1 {
 			parent.RemoveChild(parent, paragraph)
 		} else {
 			last := lines.At(i - 2)
@@ -170,7 +171,8 @@ func displayWidth(text string) (n int) {
 
 func (w *writer) records(rows [][]page) {
 	var labels []page
-	if len(rows) > 1 && len(rows[1]) >= len(rows[0]) && !slices.ContainsFunc(rows[0], func(header page) bool { return len(header.text) > maxLabel }) {
+	tooLong := func(header page) bool { return len(header.text) > maxLabel }
+	if len(rows) > 1 && len(rows[1]) >= len(rows[0]) && !slices.ContainsFunc(rows[0], tooLong) {
 		labels, rows = rows[0], rows[1:]
 	}
 	gap := ""

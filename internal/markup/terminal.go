@@ -50,26 +50,45 @@ func (t Terminal) lines(p page) (lines []string) {
 		if _, quoted := p.around(at, Quote); quoted {
 			margin, room = faint("│ "), room-2
 		}
+		var rows []string
 		if code, ok := p.around(at, Source, Block); ok {
-			if code.start == at {
-				lines = append(lines, margin+faint("╭─ "+printable(code.argument)))
-			}
-			lines = append(lines, margin+style.mark(p.slice(at, at+len(line))))
-			if code.end <= at+len(line) {
-				lines = append(lines, margin+faint("╰─"))
-			}
+			rows = style.codeRows(p, code, at, at+len(line))
 		} else {
-			hang := min(hangingIndent(line), room/2)
-			for start, indent := 0, 0; start == 0 || start < len(line); indent = hang {
-				size, gap := fold(line[start:], room-indent)
-				p.dropSpansBefore(at + start)
-				lines = append(lines, margin+strings.Repeat(" ", indent)+style.mark(p.slice(at+start, at+start+size)))
-				start += max(size+gap, 1)
-			}
+			rows = style.foldedRows(&p, at, line, room)
+		}
+		for _, row := range rows {
+			lines = append(lines, margin+row)
 		}
 		at += len(whole)
 	}
 	return lines
+}
+
+// codeRows is one line of a code block, with the block's frame where it begins or ends.
+func (s Style) codeRows(p page, code span, start, end int) (rows []string) {
+	if code.start == start {
+		rows = append(rows, faint("╭─ "+printable(code.argument)))
+	}
+	rows = append(rows, s.mark(p.slice(start, end)))
+	if code.end <= end {
+		rows = append(rows, faint("╰─"))
+	}
+	return rows
+}
+
+// foldedRows is the line that begins at a place of the page, in rows of room columns.
+func (s Style) foldedRows(p *page, at int, line string, room int) (rows []string) {
+	if line == "" {
+		return []string{""}
+	}
+	indent, hanging := 0, min(hangingIndent(line), room/2)
+	for start := 0; start < len(line); {
+		size, gap := fold(line[start:], room-indent)
+		p.dropSpansBefore(at + start)
+		rows = append(rows, strings.Repeat(" ", indent)+s.mark(p.slice(at+start, at+start+size)))
+		start, indent = start+size+gap, hanging
+	}
+	return rows
 }
 
 // printable turns tabs into spaces, whose width is known.
@@ -111,10 +130,12 @@ func fold(line string, room int) (size, gap int) {
 		if r == '\t' || r >= utf8.RuneSelf {
 			cells = displayWidth(printable(string(r)))
 		}
-		if begun && before != ' ' && (r == ' ' || (wasWide || cells == 2) && !joined(before, r) && !unicode.IsPunct(r)) {
+		besideWide := (wasWide || cells == 2) && !joined(before, r) && !unicode.IsPunct(r)
+		if begun && before != ' ' && (r == ' ' || besideWide) {
 			size = i
 		}
-		if used += cells; used > room && size > 0 {
+		used += cells
+		if used > room && size > 0 {
 			return size, len(line[size:]) - len(strings.TrimLeft(line[size:], " "))
 		}
 		before, wasWide, begun = r, cells == 2, begun || r != ' '
@@ -124,7 +145,7 @@ func fold(line string, room int) (size, gap int) {
 
 // Settled is the length of the start of unfinished Markdown that further text cannot change: all but its last block.
 func Settled(markdown string) int {
-	if !strings.Contains(markdown, "\n\n") {
+	if !strings.Contains(markdown, "\n\n") || isTooCostly(markdown) {
 		return 0
 	}
 	for n := markdownParser().Parse(text.NewReader([]byte(markdown))).LastChild(); n != nil; n = n.PreviousSibling() {

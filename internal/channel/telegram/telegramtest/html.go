@@ -12,10 +12,11 @@ import (
 )
 
 // htmlToken matches the tags and entities that Telegram knows, and text without either.
+// It leaves out a link whose address Telegram would silently drop.
 var htmlToken = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:[^<>&]+|&(?:lt|gt|amp|quot|#[0-9]+);|</([a-z-]+)>` +
 		`|<(b|strong|i|em|u|ins|s|strike|del|code|pre|blockquote|tg-spoiler)>` +
-		`|<(a) href="[^"<>]+">|<(code) class="language-[^"<>]+">)`)
+		`|<(a) href="(?i:https?)://[^"<>/]*\.[^"<>]*">|<(code) class="language-[^"<>]+">)`)
 })
 
 // ParseHTML checks a text against the rules of parse_mode "HTML", and returns what a person would read.
