@@ -38,7 +38,8 @@ func Text(ctx context.Context, data []byte, contentType, name string) (string, e
 	}
 	declared, _, _ := mime.ParseMediaType(contentType)
 	sniffed, _, _ := strings.Cut(http.DetectContentType(data), ";")
-	if sniffed == "application/pdf" || declared == "application/pdf" && bytes.Contains(data[:min(len(data), 1024)], []byte("%PDF-")) {
+	startsLate := declared == "application/pdf" && bytes.Contains(data[:min(len(data), 1024)], []byte("%PDF-"))
+	if sniffed == "application/pdf" || startsLate {
 		words, err := parse(ctx, "PDF", bytes.NewReader(data), "")
 		if words == "" && err == nil {
 			err = errors.New("the PDF holds no text; it may be a scan")

@@ -1,6 +1,7 @@
-package document_test
+package document
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"html"
@@ -9,12 +10,10 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"claw/internal/document"
 )
 
 func TestMain(m *testing.M) {
-	document.ServeHelper()
+	ServeHelper()
 	m.Run()
 }
 
@@ -22,13 +21,17 @@ func TestPagesBecomeMarkdown(t *testing.T) {
 	for page, want := range map[string]string{
 		`<title>T</title><nav>menu</nav><script>x()</script><p>One  <b>two </b>three<i></i>.<p hidden>no`: "# T\n\nOne **two** three.",
 		`<div>ad</div><main><h1>H</h1><a href="../b?x=1">go</a> <a href="javascript:x">js</a></main>`:     "# H\n\n[go](https://example.com/b?x=1) js",
-		`<main></main><p>elsewhere`:                                          "elsewhere",
-		`<ol start=3><li><p>a</p><ul><li>b<li>c</ul><li>d</ol>after`:         "3. a\n\n  - b\n  - c\n4. d\n\nafter",
-		`<table><tr><th>a<th>b<tr><td><p>1|2</p><td></table>`:                "| a | b |\n| --- | --- |\n| 1\\|2 | |",
-		"<blockquote>q</blockquote><pre><code>if x {\n\n\ty\n}</code></pre>": "> q\n\n```\nif x {\n\n\ty\n}\n```",
-		"<meta charset=shift_jis><p>\x93\xfa\x96\x7b":                        "日本",
+		`<main></main><p>elsewhere`:                                                                                   "elsewhere",
+		`<ol start=3><li><p>a</p><ul><li>b<li>c</ul><li>d</ol>after`:                                                  "3. a\n\n  - b\n  - c\n4. d\n\nafter",
+		`<table><tr><th>a<th>b<tr><td><p>1|2</p><td></table>`:                                                         "| a | b |\n| --- | --- |\n| 1\\|2 | |",
+		"<blockquote>q</blockquote><pre><code>if x {\n\n\ty\n}</code></pre>":                                          "> q\n\n```\nif x {\n\n\ty\n}\n```",
+		`<div hidden><main>no</main></div><table><tbody hidden><tr><td>no</tbody><tr><td>a</table><pre>b<s hidden>no`: "| a |\n| --- |\n\n```\nb\n```",
+		"<meta charset=gbk><p>\xd6\xd0":                                                                               "中",
+		"<meta charset=big5><p>\xa4\xa4":                                                                              "中",
+		"<meta charset=euc-kr><p>\xc7\xd1":                                                                            "한",
+		"<meta charset=shift_jis><p>\x93\xfa\x96\x7b":                                                                 "日本",
 	} {
-		if got, err := document.Text(t.Context(), []byte(page), "text/html", "https://example.com/a/page"); got != want {
+		if got, err := Text(t.Context(), []byte(page), "text/html", "https://example.com/a/page"); got != want {
 			t.Errorf("%s\ngot %q, %v\nwant %q", page, got, err, want)
 		}
 	}
@@ -42,7 +45,7 @@ func TestNoWordOfAPageIsLost(t *testing.T) {
 		for i, tag := range chosen {
 			fmt.Fprintf(&page, "<%s>%s", tag, html.EscapeString(fmt.Sprintf("w<%d>", i)))
 		}
-		got, err := document.Text(t.Context(), []byte(page.String()), "", "a.html")
+		got, err := Text(t.Context(), []byte(page.String()), "", "a.html")
 		for i := range chosen {
 			if strings.Count(got, fmt.Sprintf("w<%d>", i)) != 1 {
 				t.Fatalf("word %d of %s: got %q, %v", i, &page, got, err)
@@ -62,11 +65,11 @@ func TestTextInAnyCharset(t *testing.T) {
 		{"BMW,1", "", "BMW,1"},
 		{"<b>kept</b>", "text/markdown", "<b>kept</b>"},
 	} {
-		if got, err := document.Text(t.Context(), []byte(c.data), c.kind, ""); got != c.want {
+		if got, err := Text(t.Context(), []byte(c.data), c.kind, ""); got != c.want {
 			t.Errorf("got %q, %v; want %q", got, err, c.want)
 		}
 	}
-	if _, err := document.Text(t.Context(), []byte("\x89PNG\r\n\x1a\n\x00\x00\x00"), "", "a.txt"); !errors.Is(err, document.ErrNotText) {
+	if _, err := Text(t.Context(), []byte("\x89PNG\r\n\x1a\n\x00\x00\x00"), "", "a.txt"); !errors.Is(err, ErrNotText) {
 		t.Errorf("a picture gives %v", err)
 	}
 }
@@ -81,22 +84,72 @@ func pdfOf(objects ...string) []byte {
 	return fmt.Appendf(file, "xref\n0 %[1]d\n0000000000 65535 f \n%[2]strailer\n<< /Size %[1]d /Root 1 0 R >>\nstartxref\n%[3]d\n%%%%EOF\n", len(objects)+2, index, len(file))
 }
 
-func page(content string) []byte {
-	return pdfOf("<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
-		"<< /Type /Page /Contents 4 0 R /Resources << /Font << /F << /Type /Font /Encoding /WinAnsiEncoding >> >> >> >>",
-		fmt.Sprintf("<< /Length %d >>\nstream\n%s\nendstream", len(content), content))
+func stream(fields, content string) string {
+	return fmt.Sprintf("<< %s /Length %d >>\nstream\n%s\nendstream", fields, len(content), content)
 }
 
+// pageWith is a PDF of one page with a font F, a form X, and a font U that has a table of its letters.
+func pageWith(content, form, letters string) []byte {
+	return pdfOf("<< /Type /Pages /Kids [3 0 R] /Count 1 /Resources << /XObject << /X 5 0 R >> /Font << /F << /Encoding /WinAnsiEncoding >> "+
+		"/U << /Encoding /Identity-H /ToUnicode 6 0 R /DescendantFonts [<< /W [1 [600] 2 9 500] >>] >> >> >> >>",
+		"<< /Type /Page /Parent 2 0 R /Contents 4 0 R >>", stream("", content), stream("/Subtype /Form /Matrix [1 0 0 1 0 -50]", form), stream("", letters))
+}
+
+func page(content string) []byte { return pageWith(content, "", "") }
+
+const letters = `/CIDInit /ProcSet findresource begin 12 dict begin begincmap 1 begincodespacerange <0000> <ffff> endcodespacerange
+1 beginbfchar <0001> <65e5> endbfchar 2 beginbfrange <0002> <0004> <0061> <0005> <0006> [<0066006c> <672c>] endbfrange endcmap end end`
+
+// contents are pages for pageWith, whose form shows "form", and their text.
+func contents() map[string]string {
+	return map[string]string{
+		`BT /F 10 Tf 50 700 Td [(Hel) 20 (lo) -300 (caf\351)] TJ 0 -12 Td (a) Tj 5 0 Td (b) Tj 90 0 Td (c) Tj ET`: "Hello café\nab c",
+
+		`/F 10 Tf q 1 0 0 1 9 700 cm BT (a) Tj ET Q q 1 0 0 1 9 680 cm BT (b) Tj ET Q`:     "a\nb",
+		`0 1 -1 0 600 0 cm BT /F 10 Tf 12 TL (a) Tj 5 0 Td (b) Tj 50 0 Td (c) Tj (d) ' ET`: "ab c\nd",
+		"BI /W 2 /H 2 ID \xff)(<EI \x00\xfe>\nEI Q BT /F 10 Tf (after) Tj ET":              "after",
+		"/P <</MCID 0>> BDC % remark\nBT /#46 10 Tf (a(b)\\)\\q\\\r\nc) Tj <41 5> Tj ET":   "a(b))qcAP",
+		"BT /F 10 Tf (kept) Tj <4142":            "kept",
+		"BT /U 10 Tf <000100030006> Tj ET /X Do": "日b本\nform",
+	}
+}
+
+const form = "BT /F 10 Tf (form) Tj ET"
+
 func TestPDFGetsItsSpacesAndLinesFromPositions(t *testing.T) {
-	got, err := document.Text(t.Context(), page(`BT /F 10 Tf 50 700 Td [(Hel) 20 (lo) -300 (caf\351)] TJ 0 -12 Td (a) Tj 5 0 Td (b) Tj 90 0 Td (c) Tj ET`), "", "")
-	if want := "Hello café\nab c"; got != want {
-		t.Fatalf("got %q, %v; want %q", got, err, want)
+	for content, want := range contents() {
+		if got, err := Text(t.Context(), pageWith(content, form, letters), "", ""); got != want {
+			t.Errorf("%q: got %q, %v; want %q", content, got, err, want)
+		}
+	}
+}
+
+func TestPDFContentInSeveralStreams(t *testing.T) {
+	data := pdfOf("<< /Kids [3 0 R] >>", "<< /Contents [4 0 R 5 0 R] /Resources << /Font << /F << >> >> >> >>", stream("", "BT /F 9 Tf (a) Tj"), stream("", "T* (b) Tj"))
+	if got, err := Text(t.Context(), data, "", ""); !strings.HasPrefix(got, "a") || !strings.HasSuffix(got, "b") {
+		t.Fatalf("got %q, %v", got, err)
+	}
+}
+
+func TestPDFThatMultipliesItsWorkEndsWithinItsBudget(t *testing.T) {
+	var tree []string
+	for i := range 40 {
+		tree = append(tree, fmt.Sprintf("<< /Kids [%d 0 R %[1]d 0 R] >>", i+3))
+	}
+	for want, data := range map[string][]byte{
+		"more than its size suggests":  pdfOf(tree...),
+		"could not be read to its end": pageWith("/X Do", form+strings.Repeat(" /X Do", 100), ""),
+		"table cut off":                pageWith("BT /U 9 Tf (table cut off) Tj", "", letters+" <00"),
+	} {
+		if got, err := Text(t.Context(), data, "", ""); !strings.Contains(got+fmt.Sprint(err), want) {
+			t.Errorf("got %.100q, %v; want %q", got, err, want)
+		}
 	}
 }
 
 func TestPDFPrintedByABrowser(t *testing.T) {
 	data, _ := os.ReadFile("testdata/invoice.pdf")
-	got, err := document.Text(t.Context(), data, "", "")
+	got, err := Text(t.Context(), data, "", "")
 	if want := "Invoice 2027\nThe quick brown fox, café office naïve. Привет мир\nTea 3.50\nCake 12.00"; got != want {
 		t.Fatalf("got %q, %v; want %q", got, err, want)
 	}
@@ -107,7 +160,7 @@ func TestPageThatMultipliesItsElementsCostsOnlyAnError(t *testing.T) {
 	for i := range 400 {
 		fmt.Fprintf(&page, "<p><b id=%d>", i) // never closed, so each later paragraph gets all of them again
 	}
-	_, err := document.Text(t.Context(), []byte(page.String()+strings.Repeat("<p>x", 50_000)), "text/html", "")
+	_, err := Text(t.Context(), []byte(page.String()+strings.Repeat("<p>x", 50_000)), "text/html", "")
 	if err == nil || !strings.HasPrefix(err.Error(), "the page ") {
 		t.Fatalf("got %v", err)
 	}
@@ -118,9 +171,10 @@ func TestDamagedPDFCostsOnlyAnError(t *testing.T) {
 		"cut short":  page("BT ET")[:200],
 		"no text":    page("BT ET"),
 		"page loop":  pdfOf("<< /Type /Pages /Kids [2 0 R] /Count 1 >>"),
+		"index loop": bytes.Replace(page(""), []byte("/Root"), fmt.Appendf(nil, "/Prev %d /Root", bytes.Index(page(""), []byte("xref"))), 1),
 		"huge index": []byte(strings.Replace(string(page("")), "xref\n0 ", "xref\n9000000000 ", 1)),
 	} {
-		if got, err := document.Text(t.Context(), data, "", ""); err == nil || !strings.HasPrefix(err.Error(), "the PDF ") {
+		if got, err := Text(t.Context(), data, "", ""); err == nil || !strings.HasPrefix(err.Error(), "the PDF ") || strings.Contains(err.Error(), "a minute") {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}

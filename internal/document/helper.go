@@ -67,7 +67,8 @@ func ServeHelper() {
 func watchMemory() {
 	var memory runtime.MemStats
 	for range time.Tick(20 * time.Millisecond) {
-		if runtime.ReadMemStats(&memory); memory.HeapAlloc > maxMemory {
+		runtime.ReadMemStats(&memory)
+		if memory.HeapAlloc > maxMemory {
 			process.Fail(fmt.Errorf("it needs more than %d MB of memory", maxMemory>>20))
 		}
 	}

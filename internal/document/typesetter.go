@@ -1,157 +1,184 @@
 package document
 
 import (
-	"cmp"
 	"math"
 	"strings"
 
 	"github.com/ledongthuc/pdf"
 )
 
+const (
+	maxFormDepth = 8
+	maxSaved     = 256 // graphics states
+
+	// Distances between two pieces of text, in sizes of the font.
+	lineGap = 0.6
+	wordGap = 0.15
+)
+
+// A matrix takes a point from one system of coordinates to another.
+type matrix [6]float64
+
+func translation(x, y float64) matrix { return matrix{1, 0, 0, 1, x, y} }
+
+// then is m followed by n.
+func (m matrix) then(n matrix) matrix {
+	return matrix{
+		m[0]*n[0] + m[1]*n[2], m[0]*n[1] + m[1]*n[3],
+		m[2]*n[0] + m[3]*n[2], m[2]*n[1] + m[3]*n[3],
+		m[4]*n[0] + m[5]*n[2] + n[4], m[4]*n[1] + m[5]*n[3] + n[5],
+	}
+}
+
+// graphics is the state that a page saves and restores.
+type graphics struct {
+	toPage                 matrix
+	font                   *font
+	size, leading, spacing float64
+}
+
 // A typesetter follows a page's text operators. A PDF often has no spaces or line ends, only
 // positions, so it compares where each piece begins with where the last one ended.
 type typesetter struct {
-	out   strings.Builder
-	fonts map[string]*font
+	*reading
+	out strings.Builder
 
-	font                   *font
-	size, leading, spacing float64
-	matrix                 [6]float64 // at the start of the line
-	advance                float64    // along the line, in text space
-	endX, endY             float64
+	graphics
+	saved      []graphics
+	line       matrix  // at the start of the line
+	advance    float64 // along the line
+	endX, endY float64 // of the last piece, on the page
 }
 
 func (t *typesetter) String() string {
 	return strings.NewReplacer("ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl").Replace(strings.TrimSpace(t.out.String()))
 }
 
-func (t *typesetter) read(content, resources pdf.Value, depth int) {
-	if content.IsNull() || depth > 8 {
-		return
-	}
-	named := map[string]*font{}
-	pdf.Interpret(content, func(stack *pdf.Stack, operator string) {
-		var last [6]pdf.Value // the operands, last first
-		for i := 0; stack.Len() > 0; i++ {
-			if operand := stack.Pop(); i < len(last) {
-				last[i] = operand
-			}
+// read follows the content of a page, or of a form at some depth within it.
+func (t *typesetter) read(stream, resources pdf.Value, depth int) error {
+	content, damage := t.content(stream)
+	fonts, textless := map[string]*font{}, map[string]bool{} // by name
+	for operator, operands := range operations(content) {
+		var first, last operand
+		if len(operands) > 0 {
+			first, last = operands[0], operands[len(operands)-1]
 		}
-		switch operator {
-		case "BT":
-			t.matrix, t.advance = [6]float64{1, 0, 0, 1, 0, 0}, 0
-		case "Tm":
-			for i := range t.matrix {
-				t.matrix[i], t.advance = last[5-i].Float64(), 0
-			}
-		case "TD":
-			t.leading = -last[0].Float64()
-			fallthrough
-		case "Td":
-			t.move(last[1].Float64(), last[0].Float64())
-		case "TL":
-			t.leading = last[0].Float64()
-		case "Tc":
-			t.spacing = last[0].Float64()
+		switch name := first.text; operator {
 		case "Tf":
-			name := last[1].Name()
-			if named[name] == nil {
-				named[name] = t.load(resources.Key("Font").Key(name))
+			if fonts[name] == nil {
+				fonts[name] = t.loadFont(resources.Key("Font").Key(name))
 			}
-			t.font, t.size = named[name], last[0].Float64()
-		case "T*", "'", `"`:
-			t.move(0, -t.leading)
-			fallthrough
-		case "Tj":
-			t.show(last[0].RawString())
-		case "TJ":
-			for i := range last[0].Len() {
-				t.advance -= last[0].Index(i).Float64() / 1000 * t.size
-				t.show(last[0].Index(i).RawString())
-			}
+			t.font, t.size = fonts[name], last.number
 		case "Do":
-			if form := resources.Key("XObject").Key(last[0].Name()); form.Key("Subtype").Name() == "Form" {
-				if own := form.Key("Resources"); own.IsNull() {
-					t.read(form, resources, depth+1)
-				} else {
-					t.read(form, own, depth+1)
+			if !textless[name] && depth < maxFormDepth { // a chart may draw one mark a million times
+				before := t.out.Len()
+				if err := t.draw(resources.Key("XObject").Key(name), resources, depth+1); err != nil {
+					damage = err
 				}
+				textless[name] = t.out.Len() == before
 			}
+		default:
+			t.follow(operator, operands, first, last)
 		}
-	})
+	}
+	return damage
 }
 
-func (t *typesetter) move(x, y float64) {
-	m := &t.matrix
-	m[4], m[5], t.advance = m[4]+x*m[0]+y*m[2], m[5]+x*m[1]+y*m[3], 0
+func (t *typesetter) draw(object, outer pdf.Value, depth int) error {
+	t.spend(objectCost)
+	if object.Key("Subtype").Name() != "Form" {
+		return nil
+	}
+	resources := object.Key("Resources")
+	if resources.IsNull() {
+		resources = outer
+	}
+	defer func(before graphics) { t.graphics = before }(t.graphics)
+	var placed matrix
+	if own := object.Key("Matrix"); own.Len() == len(placed) {
+		for i := range placed {
+			placed[i] = own.Index(i).Float64()
+		}
+		t.toPage = placed.then(t.toPage)
+	}
+	return t.read(object, resources, depth)
 }
 
-func (t *typesetter) position() (x, y float64) {
-	return t.matrix[4] + t.advance*t.matrix[0], t.matrix[5] + t.advance*t.matrix[1]
+func (t *typesetter) follow(operator string, operands []operand, first, last operand) {
+	switch operator {
+	case "q":
+		if len(t.saved) < maxSaved {
+			t.saved = append(t.saved, t.graphics)
+		}
+	case "Q":
+		if n := len(t.saved); n > 0 {
+			t.graphics, t.saved = t.saved[n-1], t.saved[:n-1]
+		}
+	case "cm":
+		t.toPage = matrixOf(operands).then(t.toPage)
+	case "BT", "Tm":
+		t.line, t.advance = matrixOf(operands), 0
+	case "TD":
+		t.leading = -last.number
+		t.move(first.number, last.number)
+	case "Td":
+		t.move(first.number, last.number)
+	case "TL":
+		t.leading = last.number
+	case "Tc":
+		t.spacing = last.number
+	case "T*", "'", `"`:
+		t.move(0, -t.leading)
+		t.show(last.text)
+	case "Tj", "TJ":
+		for _, piece := range operands {
+			t.advance -= piece.number / 1000 * t.size
+			t.show(piece.text)
+		}
+	}
 }
+
+// matrixOf changes nothing unless it is given six numbers.
+func matrixOf(operands []operand) matrix {
+	m := translation(0, 0)
+	if len(operands) == len(m) {
+		for i := range m {
+			m[i] = operands[i].number
+		}
+	}
+	return m
+}
+
+func (t *typesetter) move(x, y float64) { t.line, t.advance = translation(x, y).then(t.line), 0 }
+
+// pen takes the place and the direction of writing to the page.
+func (t *typesetter) pen() matrix { return translation(t.advance, 0).then(t.line).then(t.toPage) }
 
 func (t *typesetter) show(raw string) {
 	if raw == "" || t.font == nil {
 		return
 	}
-	x, y := t.position()
-	em, piece := math.Abs(t.size)*math.Hypot(t.matrix[0], t.matrix[1]), t.font.encoding.Decode(raw)
-	switch {
-	case math.Abs(y-t.endY) > em*0.6:
-		t.out.WriteByte('\n')
-	case (x-t.endX > em*0.15 || t.endX-x > em) && !strings.HasSuffix(t.out.String(), " ") && !strings.HasPrefix(piece, " "):
-		t.out.WriteByte(' ')
-	}
+	piece := t.font.encoding.Decode(raw)
+	t.spend(len(piece))
+	t.separate(piece)
 	t.out.WriteString(piece)
-	for ; len(raw) >= t.font.codeBytes; raw = raw[t.font.codeBytes:] {
-		code := int(raw[0])
-		if t.font.codeBytes == 2 {
-			code = code<<8 | int(raw[1])
-		}
-		t.advance += cmp.Or(t.font.widths[code], t.font.usualWidth)/1000*t.size + t.spacing
-	}
-	t.endX, t.endY = t.position()
+	t.advance += t.font.width(raw, t.size, t.spacing)
+	pen := t.pen()
+	t.endX, t.endY = pen[4], pen[5]
 }
 
-type font struct {
-	encoding   pdf.TextEncoding
-	codeBytes  int
-	widths     map[int]float64 // in thousandths of the font's size
-	usualWidth float64
-}
-
-// load reads a font once for all pages.
-func (t *typesetter) load(v pdf.Value) *font {
-	key := v.String()
-	if known := t.fonts[key]; known != nil {
-		return known
-	}
-	simple := pdf.Font{V: v}
-	f := &font{encoding: simple.Encoder(), codeBytes: 1, widths: map[int]float64{}, usualWidth: 500}
-	t.fonts[key] = f
-	first, scale := simple.FirstChar(), cmp.Or(1000*v.Key("FontMatrix").Index(0).Float64(), 1)
-	for i, width := range simple.Widths() {
-		f.widths[first+i] = width * scale
-	}
-	if composite := v.Key("DescendantFonts").Index(0); !composite.IsNull() {
-		f.codeBytes, f.usualWidth = 2, cmp.Or(composite.Key("DW").Float64(), 1000)
-		f.readWidths(composite.Key("W"))
-	}
-	return f
-}
-
-// readWidths reads runs of two forms: "first [width …]" and "first last width".
-func (f *font) readWidths(runs pdf.Value) {
-	for i := 0; i+1 < runs.Len(); i += 2 {
-		first, next := int(runs.Index(i).Int64()), runs.Index(i+1)
-		for j := range next.Len() {
-			f.widths[first+j] = next.Index(j).Float64()
-		}
-		if next.Kind() != pdf.Array {
-			i++
-			for code := max(first, 0); code <= min(int(next.Int64()), math.MaxUint16); code++ {
-				f.widths[code] = runs.Index(i + 1).Float64()
-			}
-		}
+// separate puts a line end or a space before a piece that begins apart from the last one.
+func (t *typesetter) separate(piece string) {
+	pen := t.pen()
+	dx, dy := pen[4]-t.endX, pen[5]-t.endY
+	unit := math.Abs(t.size) * (pen[0]*pen[0] + pen[1]*pen[1])
+	along, across := (dx*pen[0]+dy*pen[1])/unit, (dy*pen[0]-dx*pen[1])/unit
+	apart := along > wordGap || along < -1
+	spaced := strings.HasSuffix(t.out.String(), " ") || strings.HasPrefix(piece, " ")
+	switch {
+	case math.Abs(across) > lineGap:
+		t.out.WriteByte('\n')
+	case apart && !spaced:
+		t.out.WriteByte(' ')
 	}
 }
