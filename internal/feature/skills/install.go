@@ -36,7 +36,8 @@ func (l *Library) Add(ctx context.Context, from string, names []string, replace 
 	}
 	installed := l.home.current(false)
 	for _, k := range found {
-		if _, err := os.Lstat(filepath.Join(l.home.dir, k.name)); (err == nil || named(installed, k.name) != nil) && !replace {
+		_, err := os.Lstat(filepath.Join(l.home.dir, k.name))
+		if taken := err == nil || named(installed, k.name) != nil; taken && !replace {
 			return nil, fmt.Errorf("%s is already installed; --force replaces it", k.name)
 		}
 		if err := copySkill(k, filepath.Join(stage, "new", k.name)); err != nil {

@@ -182,17 +182,17 @@ func (l *Library) judge(call *action.Call, skills []*skill) *catalog {
 	for _, k := range skills {
 		e := l.vet(k)
 		winners[k.name] = e
-		if k.source != l.home.source || k.dir == "" {
-			continue
-		} else if e.Status != Eligible {
+		switch {
+		case k.source != l.home.source || k.dir == "":
+		case e.Status != Eligible:
 			c.grants.Hide = append(c.grants.Hide, k.dir)
-		} else if linked(l.home.dir, k.dir) {
+		case linked(l.home.dir, k.dir):
 			c.grants.Read = append(c.grants.Read, k.dir)
 		}
 	}
 	c.entries = slices.SortedFunc(maps.Values(winners), func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, e := range c.entries {
-		if grant := l.config[e.Name]; grant != nil && e.Status == Eligible && call.User.Rank >= grant.For && (call.Message.Group == "" || grant.For < chat.Owner) {
+		if grant := l.config[e.Name]; e.Status == Eligible && isFor(grant, call) {
 			c.grants = widen(c.grants, sandbox.Rules{Read: grant.Read, Write: grant.Write, Env: grant.List()})
 		}
 	}
@@ -212,6 +212,14 @@ func (l *Library) judge(call *action.Call, skills []*skill) *catalog {
 	}
 	c.prompt = prompt(c.entries)
 	return c
+}
+
+// isFor reports whether a grant holds for a caller. What is the owner's alone stays out of groups.
+func isFor(grant *config.Skill, call *action.Call) bool {
+	if grant == nil || call.User.Rank < grant.For {
+		return false
+	}
+	return call.Message.Group == "" || grant.For < chat.Owner
 }
 
 // linked reports whether a link leads from a shelf to a skill elsewhere.

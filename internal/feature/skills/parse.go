@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -16,6 +18,7 @@ const (
 	fileName       = "SKILL.md"
 	maxFile        = 512 << 10
 	maxFrontMatter = 32 << 10
+	maxDescription = 1024
 )
 
 // A manifest is what a SKILL.md says of itself.
@@ -58,7 +61,8 @@ func parse(file []byte, folder string) (manifest, error) {
 		return m, fmt.Errorf("its front matter is not YAML: %s", text.Line(strings.TrimPrefix(err.Error(), "yaml: "), 200))
 	}
 	m.name = cmp.Or(normalName(scalar(field(top, "name"))), m.name)
-	if m.description = text.Line(scalar(field(top, "description")), 1024); m.description == "" {
+	m.description = text.Line(scalar(field(top, "description")), maxDescription)
+	if m.description == "" {
 		return m, errors.New("its front matter has no description")
 	}
 	m.byUser, m.byModel = boolean(field(top, "user-invocable"), true), !boolean(field(top, "disable-model-invocation"), false)
@@ -98,9 +102,9 @@ func field(mapping any, key string) any {
 		_ = yaml.Unmarshal([]byte(quoted), &mapping) // else it has no fields
 	}
 	fields, _ := mapping.(map[string]any)
-	for name, value := range fields {
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(fields))) { // of two spellings, always the lower-case one
 		if strings.EqualFold(name, key) {
-			return value
+			return fields[name]
 		}
 	}
 	return nil

@@ -58,37 +58,46 @@ func (s *scanner) scan(content string) string {
 	if hasHiddenText(content) {
 		return "hidden_text"
 	}
+	// Join the lines that a shell would, but not the rows of a table.
 	content = strings.NewReplacer("\\\n", " ", "|\n|", "|\n|", "|\n", "| ").Replace(strings.ToLower(content))
 	for _, r := range s.rules {
-		if slices.ContainsFunc(r.hints, func(hint string) bool { return s.matches(r, content, hint) }) {
+		if s.matches(r, content) {
 			return r.flag
 		}
 	}
 	return ""
 }
 
-func (s *scanner) matches(r rule, content, hint string) bool {
-	for {
-		at := strings.Index(content, hint)
-		if at < 0 {
-			return false
+// matches tries each line once at most, so its time grows only with the text.
+func (s *scanner) matches(r rule, content string) bool {
+	hints := slices.DeleteFunc(slices.Clone(r.hints), func(hint string) bool { return !strings.Contains(content, hint) })
+	if len(hints) == 0 {
+		return false
+	}
+	for line := range strings.SplitSeq(content, "\n") {
+		if !slices.ContainsFunc(hints, func(hint string) bool { return strings.Contains(line, hint) }) {
+			continue
 		}
-		content = content[strings.LastIndexByte(content[:at], '\n')+1:]
-		var line string
-		line, content, _ = strings.Cut(content, "\n")
-		if found := r.pattern.FindStringIndex(line); found != nil && (!r.prose || !s.warning.MatchString(line[:found[1]])) {
-			return true
+		if found := r.pattern.FindStringIndex(line); found != nil {
+			if warns := r.prose && s.warning.MatchString(line[:found[1]]); !warns {
+				return true
+			}
 		}
 	}
+	return false
 }
 
 // hasHiddenText finds a run of Unicode's tag characters, which a model reads and a person does not see. A flag's emoji has up to seven.
 func hasHiddenText(content string) bool {
+	const firstTag, lastTag = 0xE0000, 0xE007F
 	run := 0
 	for _, r := range content {
-		if run++; r < 0xE0000 || r > 0xE007F {
+		if r < firstTag || r > lastTag {
 			run = 0
-		} else if run > 7 {
+			continue
+		}
+		run++
+		if run > 7 {
 			return true
 		}
 	}

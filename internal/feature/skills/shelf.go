@@ -178,13 +178,13 @@ func foreign(name string) bool {
 }
 
 func (s *shelf) load(folder, dir, file string) *skill {
-	k := &skill{source: s.source, dir: dir, files: s.inside(folder)}
+	k := &skill{source: s.source, dir: dir, files: s.inside(folder), file: file}
 	if dir != "" {
 		k.stamps = []stamp{stampOf(filepath.Join(dir, file))}
 	}
 	content, err := readFile(k.files, file, maxFile)
 	k.manifest, k.problem = parse(content, filepath.Base(filepath.Join(s.dir, folder)))
-	if k.file = file; err != nil {
+	if err != nil {
 		k.problem = err
 	}
 	if k.problem == nil && dir != "" {
@@ -205,7 +205,8 @@ func (k *skill) inspect(scanner *scanner) error {
 		} else if entry.IsDir() && foreign(entry.Name()) {
 			return fs.SkipDir
 		}
-		if k.stamps = append(k.stamps, stampOf(filepath.Join(k.dir, name))); len(k.stamps) > maxFiles {
+		k.stamps = append(k.stamps, stampOf(filepath.Join(k.dir, name)))
+		if len(k.stamps) > maxFiles {
 			return fmt.Errorf("it has more than %d files", maxFiles)
 		}
 		if !entry.Type().IsRegular() && name != k.file {
@@ -218,16 +219,28 @@ func (k *skill) inspect(scanner *scanner) error {
 		}
 		k.size += int64(len(content))
 		_, _ = fmt.Fprintf(sum, "%q %x\n", name, sha256.Sum256(content))
-		start := text.Decode(content[:min(len(content), 80)])
-		if k.flag == "" && (name == k.file || strings.HasPrefix(start, "#!") || !strings.Contains(start, "\x00")) {
-			if k.flag = scanner.scan(text.Decode(content)); k.flag != "" && name != k.file {
-				k.flag += " in " + text.Line(name, 100)
-			}
+		if k.flag == "" {
+			k.flag = k.flagOf(scanner, name, content)
 		}
 		return err
 	})
 	k.fingerprint = hex.EncodeToString(sum.Sum(nil)[:10])
 	return err
+}
+
+// flagOf scans one of the skill's files, unless it is binary data.
+func (k *skill) flagOf(scanner *scanner, name string, content []byte) string {
+	if name == k.file {
+		return scanner.scan(text.Decode(content))
+	}
+	start := text.Decode(content[:min(len(content), 80)])
+	if strings.Contains(start, "\x00") && !strings.HasPrefix(start, "#!") {
+		return ""
+	}
+	if flag := scanner.scan(text.Decode(content)); flag != "" {
+		return flag + " in " + text.Line(name, 100)
+	}
+	return ""
 }
 
 var errTooLarge = errors.New("too large")

@@ -25,13 +25,15 @@ func keep(entries []Entry, wanted func(Entry) bool) []Entry {
 }
 
 func prompt(entries []Entry) string {
-	if entries = keep(entries, offered); len(entries) == 0 {
+	entries = keep(entries, offered)
+	if len(entries) == 0 {
 		return ""
 	}
 	const heading, least = "Skills (load one with the skill tool before a task that it covers):", 16
 	fits := func(entries []Entry, room int) bool { return len(heading+describe(entries, room)) <= maxPrompt }
-	if room := least - 1 + sort.Search(1024, func(i int) bool { return !fits(entries, least+i) }); room >= least {
-		return heading + describe(entries, room)
+	if fits(entries, least) {
+		room := sort.Search(maxDescription+1, func(room int) bool { return !fits(entries, room+1) })
+		return heading + describe(entries, max(room, least))
 	}
 	shown := sort.Search(len(entries), func(i int) bool { return !fits(entries[:i+1], 0) })
 	return heading + describe(entries[:shown], 0) + "\nGive the tool a keyword to search all skills."
@@ -41,7 +43,8 @@ func prompt(entries []Entry) string {
 func describe(entries []Entry, room int) string {
 	var lines strings.Builder
 	for _, e := range entries {
-		if lines.WriteString("\n" + e.Name); room > 0 {
+		lines.WriteString("\n" + e.Name)
+		if room > 0 {
 			lines.WriteString(": " + text.Head(e.Description, room))
 		}
 	}
