@@ -9,15 +9,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
 	"claw/e2e/rig"
 	"claw/internal/feature/hass/hasstest"
+	"claw/internal/job"
 	"claw/internal/protocol"
 )
 
@@ -249,6 +252,22 @@ func TestARealHomeAssistant(t *testing.T) {
 	awaitHass(t, console, "Run by this gateway: 1")
 	awaitHass(t, console, "State: connected")
 	woken()
+
+	t.Log("what came and went while Claw was down is found in the history")
+	const office = "light.office_rgbw_lights"
+	rig.Contains(t, console.Ask("tool hass action=subscribe to=off entity="+office), "Subscribed. 2")
+	g.Stop()
+	home.call("light", "turn_off", office)
+	home.call("light", "turn_on", office)
+	rig.Eventually(t, "that is recorded", func() bool {
+		since := time.Now().Add(-time.Hour).Format(time.RFC3339)
+		return strings.Contains(fmt.Sprint(home.command(fmt.Sprintf(`"type":"history/history_during_period","entity_ids":[%q],"start_time":%q`, office, since))), "s:off")
+	})
+	late := func(task job.Task) bool {
+		return strings.Contains(task.Result, office+") changed from on to off, and is on by now")
+	}
+	g.Start()
+	rig.Eventually(t, "it is reported", func() bool { return slices.ContainsFunc(tasksOf(t, g.Owner(), ""), late) })
 
 	t.Log("a wrong token is named as the cause")
 	rig.Contains(t, rig.Start(t, model+hasstest.Config(home.url, "wrong")).Ask("tool hass action=find"), "refused the access token", "[hass].token")

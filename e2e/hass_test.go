@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"claw/e2e/rig"
 	"claw/internal/chat"
 	"claw/internal/feature/hass/hasstest"
 	"claw/internal/model/modeltest"
+	"claw/internal/store"
 )
 
 func awaitHass(t *testing.T, console *rig.Chat, part string) {
@@ -107,6 +109,64 @@ func TestChangesThatWaitForACooldownOutliveARestart(t *testing.T) {
 	})
 }
 
+// withLeakSensor has the owner subscribe by Telegram, which can be reached after a restart, to a sensor that has been dry for a day.
+func withLeakSensor(t *testing.T) (home *hasstest.StandIn, g *rig.Gateway, next func() string) {
+	tg, config := withTelegram(t)
+	home, _, g, console := withHass(t, config)
+	home.SetAt("binary_sensor.leak", "off", time.Now().Add(-24*time.Hour))
+	awaitHass(t, console, "Events received: 1")
+	tg.Say(tgOwner, "/tool hass action=subscribe entity=binary_sensor.leak to=on alert=true cooldown=0")
+	rig.Contains(t, heard(t, tg, tgOwner), "Subscribed")
+	return home, g, func() string {
+		alert := heard(t, tg, tgMember)
+		rig.Eventually(t, "the alert is marked as sent", func() bool {
+			waiting, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM outbox`)
+			return err == nil && waiting == 0
+		})
+		return alert
+	}
+}
+
+func TestAChangeWhileClawIsDownIsReportedLateAndOnce(t *testing.T) {
+	home, g, next := withLeakSensor(t)
+	g.Kill()
+	home.SetAt("binary_sensor.leak", "on", time.Now().Add(-150*time.Minute))
+	g.Start()
+	rig.Contains(t, next(), "binary_sensor.leak changed from off to on, 2 hours ago")
+
+	g.Kill()
+	console := g.Start().Console()
+	awaitHass(t, console, "State: connected")
+	awaitHass(t, console, "Run by this gateway: 1")
+	rig.Lacks(t, console.Ask("/hass debug"), "taken")
+
+	t.Log("that it has dried is remembered, though nobody is told")
+	home.Set("binary_sensor.leak", "off")
+	awaitHass(t, console, "ignored")
+	g.Stop()
+	home.Set("binary_sensor.leak", "on")
+	g.Start()
+	rig.Lacks(t, next(), "hours ago")
+}
+
+func TestAChangeThatCameAndWentUnheardIsFoundInTheHistory(t *testing.T) {
+	home, g, next := withLeakSensor(t)
+	home.KeepHistory()
+	leakAndDry := func(ago time.Duration) {
+		home.SetAt("binary_sensor.leak", "on", time.Now().Add(-ago))
+		home.SetAt("binary_sensor.leak", "off", time.Now().Add(time.Minute-ago))
+	}
+	home.SetDown(true)
+	awaitHass(t, g.Console(), "502")
+	leakAndDry(5 * time.Hour)
+	home.SetDown(false)
+	rig.Contains(t, next(), "changed from off to on, 5 hours ago, and is off by now")
+	g.Kill()
+	leakAndDry(3 * time.Hour)
+	g.Start()
+	rig.Contains(t, next(), "changed from off to on, 3 hours ago, and is off by now")
+}
+
 func TestWhatMayBeADoorWaitsForTheOwner(t *testing.T) {
 	home, _, _, console := withHass(t, "")
 	call := func(entity string) string {
@@ -157,7 +217,7 @@ func TestHassIsTheOwnersAndNamesBadInput(t *testing.T) {
 	}
 	plain := rig.Start(t, "")
 	rig.Contains(t, plain.Ask("/hass"), "Home Assistant not configured")
-	rig.Contains(t, plain.Ask("tool hass action=find"), `there is no tool "hass"`)
+	rig.Contains(t, plain.Ask("tool hass action=find"), "[FAIL]", "Set [hass].url")
 }
 
 func TestARefusedHassTokenIsReportedAndNotTriedAgain(t *testing.T) {

@@ -13,19 +13,19 @@ import (
 )
 
 type commandArgs struct {
-	View string `json:"view,omitempty" enum:"status,debug,info,subs"`
+	Action string `json:"action,omitempty" enum:"status,debug,info,subs"`
 }
 
 func (h *Home) command(ctx context.Context, call *action.Call, args commandArgs) (any, error) {
 	if h.config.URL == "" {
-		return "Home Assistant not configured. Set [hass].url and [hass].token in config.toml.", nil
+		return notConfigured, nil
 	}
-	if args.View == "info" && h.online() { // otherwise the status says why there are no entities to count
+	if args.Action == "info" && h.online() { // otherwise the status says why there are no entities to count
 		all := h.all()
 		return fmt.Sprintf("Home Assistant Entities\n  Total: %d\n  By domain: %s", len(all), cmp.Or(census(all), "none")), nil
 	}
 	own, err := h.subscriptionsOf(ctx, call)
-	if args.View == "subs" || err != nil {
+	if args.Action == "subs" || err != nil {
 		return list(own), err
 	}
 	endpoint, err := url.Parse(h.config.URL)
@@ -52,7 +52,7 @@ func (h *Home) command(ctx context.Context, call *action.Call, args commandArgs)
 	if h.link.lastError != nil {
 		lines = append(lines, "Last error: "+h.link.lastError.Error())
 	}
-	if args.View == "debug" {
+	if args.Action == "debug" {
 		lines = append(lines, fmt.Sprint("Events received: ", h.link.events))
 		if h.watches != nil {
 			lines = append(lines, fmt.Sprint("Run by this gateway: ", len(h.watches)))

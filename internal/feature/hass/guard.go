@@ -116,14 +116,7 @@ func (in inspection) one(ctx context.Context, service, id string) string {
 		return "Claw cannot tell what " + id + " is"
 	}
 	t := e.traits()
-	words := strings.FieldsFunc(strings.ToLower(id+" "+t.Name), func(r rune) bool { return !unicode.IsLetter(r) })
-	named := func(list string) bool {
-		return slices.ContainsFunc(words, func(word string) bool {
-			return oneOf(word, list) || oneOf(strings.TrimSuffix(word, "s"), list)
-		})
-	}
-	entrance := named("gate door frontdoor backdoor tor hoftor tür haustür türöffner porte portail porta cancello puerta portón deur voordeur poort") ||
-		slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "gara") })
+	name := nameOf(e)
 	switch domainOf(id) {
 	case "lock":
 		return "it may unlock " + e.title()
@@ -134,13 +127,15 @@ func (in inspection) one(ctx context.Context, service, id string) string {
 		}
 	case "cover":
 		const shades = "awning blind curtain shade"
-		if oneOf(t.Class, "garage gate door") || entrance && !oneOf(t.Class, shades) {
+		namedLikeADoor := name.isEntrance() && !oneOf(t.Class, shades)
+		if namedLikeADoor || oneOf(t.Class, "garage gate door") {
 			return "it may open " + e.title()
-		} else if t.Class == "" && len(t.Members) == 0 && !named(shades+" shutter window") {
+		} else if t.Class == "" && len(t.Members) == 0 && !name.has(shades+" shutter window") {
 			return "Claw cannot tell whether " + e.title() + " is a door, as it has no device class"
 		}
 	case "switch", "button", "select", "input_boolean", "input_button", "input_select": // a relay often works a door
-		if (entrance || named("lock unlock unlatch opener alarm disarm")) && !named("light lamp") {
+		guards := name.isEntrance() || name.has("lock unlock unlatch opener alarm disarm")
+		if guards && !name.has("light lamp") {
 			return e.title() + " may work a door or an alarm"
 		}
 	case "scene":
@@ -154,6 +149,23 @@ func (in inspection) one(ctx context.Context, service, id string) string {
 		return in.program(ctx, e, "automation/config", "actions", "action")
 	}
 	return in.each(ctx, service, t.Members)
+}
+
+// A name is the words of an entity's id and of what people call it.
+type name []string
+
+func nameOf(e *entity) name {
+	return strings.FieldsFunc(strings.ToLower(e.ID+" "+e.traits().Name), func(r rune) bool { return !unicode.IsLetter(r) })
+}
+
+// has reports whether a word, or its singular, is in a list.
+func (n name) has(list string) bool {
+	return slices.ContainsFunc(n, func(word string) bool { return oneOf(word, list) || oneOf(strings.TrimSuffix(word, "s"), list) })
+}
+
+func (n name) isEntrance() bool {
+	return n.has("gate door frontdoor backdoor tor hoftor tür haustür türöffner porte portail porta cancello puerta portón deur voordeur poort") ||
+		slices.ContainsFunc(n, func(word string) bool { return strings.HasPrefix(word, "gara") })
 }
 
 // program inspects the steps of a script or an automation, which lie under one of some keys.
@@ -195,9 +207,10 @@ func (in inspection) step(ctx context.Context, step object) string {
 		data := object{}
 		for _, part := range []any{step["data"], step["data_template"], step["target"]} {
 			fields, plain := part.(object)
-			if maps.Copy(data, fields); part != nil && !plain && !oneOf(domainOf(name), harmless) {
+			if part != nil && !plain && !oneOf(domainOf(name), harmless) {
 				return unknown
 			}
+			maps.Copy(data, fields)
 		}
 		if id, ok := step["entity_id"]; ok {
 			data["entity_id"] = id

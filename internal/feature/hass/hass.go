@@ -24,6 +24,7 @@ import (
 	"claw/internal/config"
 	"claw/internal/job"
 	"claw/internal/store"
+	"claw/internal/text"
 )
 
 const (
@@ -40,9 +41,6 @@ type entity struct {
 	State      string          `json:"state"`
 	Changed    time.Time       `json:"last_changed"`
 	Attributes json.RawMessage `json:"attributes"`
-
-	// known is its last state other than unavailable and unknown, which a restart of Home Assistant passes through.
-	known string
 }
 
 // traits are the attributes that Claw itself reads.
@@ -57,6 +55,15 @@ func (e *entity) traits() (t traits) {
 	_ = json.Unmarshal(e.Attributes, &t) // an attribute of another type stays empty
 	return t
 }
+
+func (e *entity) title() string {
+	if name := e.traits().Name; name != "" {
+		return text.Line(name, 100) + " (" + e.ID + ")"
+	}
+	return e.ID
+}
+
+func (e *entity) reading() string { return text.Line(e.State+" "+e.traits().Unit, 100) }
 
 func domainOf(id string) string {
 	domain, _, _ := strings.Cut(id, ".")
@@ -76,6 +83,7 @@ type Home struct {
 	socket   *socket // nil while there is no connection
 	entities map[string]*entity
 	watches  map[int64]*watch // nil unless this gateway leads
+	gaps     []gap            // whose history is still to be read
 	link     link
 }
 
@@ -115,10 +123,10 @@ func (h *Home) Run(ctx context.Context) {
 	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { _ = h.jobs.DB.Lead(ctx, "hass", h.watch) }) // which has no error to return
+	watching.Go(func() { _ = h.jobs.DB.Lead(ctx, "hass", h.lead) }) // which has no error to return
 
 	tried := sync.OnceFunc(func() { close(h.tried) })
-	for pause := time.Second / 4; ; pause = min(2*pause, longestRedial) {
+	for failures := 1; ; failures++ {
 		began := time.Now()
 		err := h.connect(ctx, tried)
 		if ctx.Err() != nil {
@@ -131,9 +139,9 @@ func (h *Home) Run(ctx context.Context) {
 			return
 		}
 		if time.Since(began) > time.Minute {
-			pause = time.Second / 4
+			failures = 1
 		}
-		if !clock.Sleep(ctx, pause) {
+		if !clock.Sleep(ctx, clock.Backoff(failures, longestRedial)) {
 			return
 		}
 	}
@@ -170,20 +178,15 @@ func (h *Home) connected(s *socket, states json.RawMessage) error {
 	if err := json.Unmarshal(states, &all); err != nil {
 		return err
 	}
+	all = slices.DeleteFunc(all, func(e *entity) bool { return e == nil })
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.entities == nil {
-		h.entities = make(map[string]*entity, len(all))
-	}
-	present := make(map[string]bool, len(all))
+	h.entities = make(map[string]*entity, len(all))
 	for _, e := range all {
-		present[e.ID] = true
-		h.update(e.ID, e)
+		h.entities[e.ID] = e
 	}
-	for id := range h.entities {
-		if !present[id] {
-			h.update(id, nil)
-		}
+	for _, w := range h.watches {
+		h.catchUp(w)
 	}
 	h.socket, h.link.since = s, time.Now()
 	h.link.connections++
@@ -191,29 +194,26 @@ func (h *Home) connected(s *socket, states json.RawMessage) error {
 	return nil
 }
 
+// changed takes in one event. now is nil for an entity that is gone, or only reloading.
 func (h *Home) changed(id string, now *entity) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.link.events++; h.entities != nil {
-		h.update(id, now)
-	}
-}
-
-// update is called with h.mu held. An entity that is gone stays without a state, as it may only be reloading.
-func (h *Home) update(id string, now *entity) {
-	before := h.entities[id]
-	if now == nil {
+	h.link.events++
+	switch {
+	case h.socket == nil: // all states are about to come, this one included
+		return
+	case now == nil:
+		delete(h.entities, id)
 		now = &entity{ID: id}
+	default:
+		h.entities[id] = now
 	}
-	if now.known = now.State; before != nil && !definite(now.State) {
-		now.known = before.known
-	}
-	if h.entities[id] = now; before != nil && before.State != now.State {
-		h.notice(before, now)
+	for _, w := range h.watches {
+		if w.Terms.covers(id) {
+			h.observe(w, now, time.Now())
+		}
 	}
 }
-
-func definite(state string) bool { return state != "" && state != "unavailable" && state != "unknown" }
 
 func (h *Home) lost(cause error) {
 	h.mu.Lock()
@@ -252,10 +252,7 @@ func (h *Home) connection(ctx context.Context) (*socket, error) {
 func (h *Home) entity(id string) *entity {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if e := h.entities[id]; e != nil && e.State != "" {
-		return e
-	}
-	return nil
+	return h.entities[id]
 }
 
 // all returns every entity, by id.
@@ -263,7 +260,6 @@ func (h *Home) all() []*entity {
 	h.mu.Lock()
 	all := slices.Collect(maps.Values(h.entities))
 	h.mu.Unlock()
-	all = slices.DeleteFunc(all, func(e *entity) bool { return e.State == "" })
 	slices.SortFunc(all, func(a, b *entity) int { return strings.Compare(a.ID, b.ID) })
 	return all
 }

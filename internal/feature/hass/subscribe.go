@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -18,27 +19,59 @@ import (
 const (
 	maxSubscriptions = 200
 	maxPatterns      = 100
+	defaultCooldown  = time.Minute
+	maxCooldown      = 31 * 24 * 60 * 60 // seconds
 )
 
+// A subscription wakes the agent when entities change.
+type subscription struct {
+	ID     int64
+	UserID string
+	Fired  time.Time
+	Terms  terms
+	Seen   checkpoint `json:"-"` // too large for a notice
+}
+
+// terms say what a subscription watches and does. Their JSON is a stored format.
+type terms struct {
+	Patterns []string      `json:"patterns"`
+	To       string        `json:"to,omitempty"` // the only new state that counts
+	Cooldown time.Duration `json:"cooldown"`
+	Prompt   string        `json:"prompt,omitempty"`
+	Alert    bool          `json:"alert,omitempty"`
+	Origin   job.Origin    `json:"origin"`
+}
+
+func (t terms) covers(id string) bool {
+	return slices.ContainsFunc(t.Patterns, func(pattern string) bool {
+		matches, _ := path.Match(pattern, id) // a malformed one matches nothing, and so is refused when it is typed
+		return matches
+	})
+}
+
+func subscriptions(r store.Reader) ([]subscription, error) {
+	return store.All(r, func(s *subscription) []any {
+		return []any{&s.ID, &s.UserID, store.Time(&s.Fired), store.JSON(&s.Terms), store.JSON(&s.Seen)}
+	}, `SELECT id, user_id, fired_at, terms, seen FROM hass_subscriptions ORDER BY id`)
+}
+
 func (h *Home) subscribe(ctx context.Context, call *action.Call, args toolArgs) (any, error) {
-	t := terms{To: text.Line(args.To, 255), Cooldown: defaultCooldown, Prompt: strings.TrimSpace(args.Prompt), Alert: args.Alert, Origin: job.OriginOf(call)}
-	if t.Patterns, _ = idList(args.Entity); len(t.Patterns) == 0 || len(t.Patterns) > maxPatterns {
-		return nil, fmt.Errorf("entity is required: from 1 to %d ids or patterns such as binary_sensor.*_door, with commas between", maxPatterns)
+	t, err := termsOf(call, args)
+	if err != nil {
+		return nil, err
 	}
-	if args.Cooldown != nil {
-		if *args.Cooldown < 0 || *args.Cooldown > 31*24*3600 {
-			return nil, errors.New("cooldown is in seconds, from 0 to a month")
-		}
-		t.Cooldown = time.Duration(*args.Cooldown) * time.Second
-	}
-	if err := t.check(h.all()); err != nil {
+	covered := slices.DeleteFunc(h.all(), func(e *entity) bool { return !t.covers(e.ID) })
+	if err := t.check(covered); err != nil {
 		return nil, err
 	}
 	if err := job.CheckStanding(ctx, call, strings.TrimSpace(args.Entity+" "+t.Prompt), t.Alert, h.askOwner); err != nil {
 		return nil, err
 	}
 	s := subscription{UserID: call.User.ID, Terms: t}
-	err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error {
+	for _, e := range covered {
+		s.Seen.take(e)
+	}
+	err = h.jobs.DB.Write(ctx, func(tx *store.Tx) error {
 		count, err := store.One(tx, store.Column[int], `SELECT COUNT(*) FROM hass_subscriptions`)
 		if err != nil {
 			return err
@@ -46,17 +79,32 @@ func (h *Home) subscribe(ctx context.Context, call *action.Call, args toolArgs) 
 			return fmt.Errorf("there are %d subscriptions, which is the limit", maxSubscriptions)
 		}
 		tx.OnCommit(func() { h.edits.Publish(s) })
-		s.ID, err = store.One(tx, store.Column[int64], `INSERT INTO hass_subscriptions (user_id, terms) VALUES ($1, $2) RETURNING id`, s.UserID, store.JSON(t))
+		s.ID, err = store.One(tx, store.Column[int64], `INSERT INTO hass_subscriptions (user_id, terms, seen) VALUES ($1, $2, $3) RETURNING id`,
+			s.UserID, store.JSON(t), store.JSON(s.Seen))
 		return err
 	})
 	return "Subscribed. " + s.String(), err
 }
 
-// check refuses terms that would wait for ever.
-func (t terms) check(all []*entity) error {
-	all = slices.DeleteFunc(all, func(e *entity) bool { return !t.covers(e.ID) })
+func termsOf(call *action.Call, args toolArgs) (terms, error) {
+	t := terms{To: text.Line(args.To, 255), Cooldown: defaultCooldown, Prompt: strings.TrimSpace(args.Prompt), Alert: args.Alert, Origin: job.OriginOf(call)}
+	t.Patterns, _ = idList(args.Entity)
+	if len(t.Patterns) == 0 || len(t.Patterns) > maxPatterns {
+		return t, fmt.Errorf("entity is required: from 1 to %d ids or patterns such as binary_sensor.*_door, with commas between", maxPatterns)
+	}
+	if args.Cooldown != nil {
+		if *args.Cooldown < 0 || *args.Cooldown > maxCooldown {
+			return t, errors.New("cooldown is in seconds, from 0 to a month")
+		}
+		t.Cooldown = time.Duration(*args.Cooldown) * time.Second
+	}
+	return t, nil
+}
+
+// check refuses terms that would wait for ever, given the entities that they cover.
+func (t terms) check(covered []*entity) error {
 	for _, pattern := range t.Patterns {
-		if !slices.ContainsFunc(all, func(e *entity) bool { return terms{Patterns: []string{pattern}}.covers(e.ID) }) {
+		if !slices.ContainsFunc(covered, func(e *entity) bool { return terms{Patterns: []string{pattern}}.covers(e.ID) }) {
 			return fmt.Errorf("no entity matches %.80q; use find", pattern)
 		}
 	}
@@ -64,10 +112,9 @@ func (t terms) check(all []*entity) error {
 	if strings.ContainsAny(to, "<>=,|*") || oneOf(to, "any changed") || strings.HasPrefix(to, "above ") || strings.HasPrefix(to, "below ") {
 		return errors.New("to is one exact state; for anything else leave it out, and put the condition into prompt")
 	}
-	if definite(to) && !oneOf(to, "on off") && !slices.ContainsFunc(all, func(e *entity) bool {
-		return !oneOf(domainOf(e.ID), "binary_sensor fan input_boolean light switch")
-	}) {
-		return fmt.Errorf("%s is only ever on or off; open, detected and the like are on", all[0].ID)
+	hasOtherStates := func(e *entity) bool { return !oneOf(domainOf(e.ID), "binary_sensor fan input_boolean light switch") }
+	if definite(to) && !oneOf(to, "on off") && !slices.ContainsFunc(covered, hasOtherStates) {
+		return fmt.Errorf("%s is only ever on or off; open, detected and the like are on", covered[0].ID)
 	}
 	return nil
 }

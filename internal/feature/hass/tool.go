@@ -11,11 +11,17 @@ import (
 	"time"
 
 	"claw/internal/action"
+	"claw/internal/chat"
 	"claw/internal/text"
 )
 
-// maxLines bounds the entities or states in one answer, so that a large home stays out of the prompt.
-const maxLines = 50
+const (
+	// maxLines bounds the entities or states in one answer, so that a large home stays out of the prompt.
+	maxLines = 50
+	maxHours = 31 * 24 // of history
+
+	notConfigured = "Home Assistant not configured. Set [hass].url and [hass].token in config.toml."
+)
 
 type toolArgs struct {
 	Action   string  `json:"action" enum:"find,state,history,call,subscribe,unsubscribe"`
@@ -31,22 +37,23 @@ type toolArgs struct {
 	ID       string  `json:"id,omitempty"`
 }
 
-// Actions declares the command and, if there is a Home Assistant, the tool.
+// Actions declares the command and the tool.
 func (h *Home) Actions() []*action.Action {
-	actions := []*action.Action{action.New(action.Spec{
-		Name: "hass", Usage: "[debug|info|subs]", Help: "Show the connection to Home Assistant", Permission: permission(), Mode: action.Instant,
-	}, h.command)}
-	if h.config.URL == "" {
-		return actions
+	return []*action.Action{
+		action.New(action.Spec{
+			Name: "hass", Usage: "[debug|info|subs]", Help: "Show the connection to Home Assistant", Permission: permission(), Mode: action.Instant,
+		}, h.command),
+		action.New(action.Spec{
+			Name: "hass", Permission: permission(), Ordered: true, Dormant: h.config.URL == "",
+			Tool: "Home Assistant. subscribe runs prompt when entity (glob) changes; cooldown in s.",
+		}, h.tool),
 	}
-	return append(actions, action.New(action.Spec{
-		Name: "hass", Permission: permission(), Ordered: true,
-		Tool: "Home Assistant. subscribe runs prompt when entity (glob) changes; cooldown in s.",
-	}, h.tool))
 }
 
 func (h *Home) tool(ctx context.Context, call *action.Call, args toolArgs) (any, error) {
-	if args.Action == "unsubscribe" {
+	if h.config.URL == "" {
+		return nil, chat.Failed.Because(notConfigured)
+	} else if args.Action == "unsubscribe" {
 		return h.unsubscribe(ctx, call, args.ID)
 	}
 	s, err := h.connection(ctx)
@@ -72,7 +79,7 @@ func (h *Home) tool(ctx context.Context, call *action.Call, args toolArgs) (any,
 	for _, e := range named {
 		block := fmt.Sprintf("%s: %s since %s\n%s", e.title(), e.reading(), moment(e.Changed, call), text.Head(string(e.Attributes), 4000))
 		if args.Action == "history" {
-			if block, err = history(ctx, s, call, e, cmp.Or(args.Hours, 24)); err != nil {
+			if block, err = showHistory(ctx, s, call, e, cmp.Or(args.Hours, 24)); err != nil {
 				return nil, err
 			}
 		}
@@ -148,7 +155,8 @@ func areasOf(ctx context.Context, s *socket) (map[string]string, error) {
 			Device string `json:"di"`
 		}
 	}
-	for command, result := range (object{"config/area_registry/list": &areas, "config/device_registry/list": &devices, "config/entity_registry/list_for_display": &registry}) {
+	results := object{"config/area_registry/list": &areas, "config/device_registry/list": &devices, "config/entity_registry/list_for_display": &registry}
+	for command, result := range results {
 		// A token that may not read a registry still finds entities by name.
 		if err := s.ask(ctx, command, nil, result); err != nil && !errors.As(err, new(*refusal)) {
 			return nil, err
@@ -169,20 +177,34 @@ func areasOf(ctx context.Context, s *socket) (map[string]string, error) {
 	return ofEntity, nil
 }
 
-func history(ctx context.Context, s *socket, call *action.Call, e *entity, hours float64) (string, error) {
-	if hours < 0 || hours > 31*24 {
-		return "", errors.New("hours must be between 0 and 744")
+type pastState struct {
+	State   string  `json:"s"`
+	Seconds float64 `json:"lu"`
+}
+
+func (p pastState) time() time.Time { return time.Unix(int64(p.Seconds), 0) }
+
+// history returns the recorded states of some entities, by id. period has a start_time at least.
+func (s *socket) history(ctx context.Context, entities []*entity, period object) (past map[string][]pastState, err error) {
+	var ids []string
+	for _, e := range entities {
+		ids = append(ids, e.ID)
 	}
-	var answer map[string][]struct {
-		State string  `json:"s"`
-		At    float64 `json:"lu"`
+	args := object{"entity_ids": ids, "minimal_response": true, "no_attributes": true}
+	maps.Copy(args, period)
+	err = s.ask(ctx, "history/history_during_period", args, &past)
+	return past, err
+}
+
+func showHistory(ctx context.Context, s *socket, call *action.Call, e *entity, hours float64) (string, error) {
+	if hours < 0 || hours > maxHours {
+		return "", fmt.Errorf("hours must be between 0 and %d", maxHours)
 	}
-	if err := s.ask(ctx, "history/history_during_period", object{
-		"entity_ids": []string{e.ID}, "start_time": time.Now().Add(-time.Duration(hours * float64(time.Hour))), "minimal_response": true, "no_attributes": true,
-	}, &answer); err != nil {
+	past, err := s.history(ctx, []*entity{e}, object{"start_time": time.Now().Add(-time.Duration(hours * float64(time.Hour)))})
+	if err != nil {
 		return "", err
 	}
-	states := answer[e.ID]
+	states := past[e.ID]
 	lines := []string{fmt.Sprintf("%s: %d states in the last %g hours", e.title(), len(states), hours)}
 	shown := min(len(states), maxLines)
 	if shown < len(states) {
@@ -190,7 +212,7 @@ func history(ctx context.Context, s *socket, call *action.Call, e *entity, hours
 	}
 	for i := range shown {
 		state := states[i*(len(states)-1)/max(shown-1, 1)]
-		lines = append(lines, moment(time.Unix(int64(state.At), 0), call)+" "+text.Line(state.State, 100))
+		lines = append(lines, moment(state.time(), call)+" "+text.Line(state.State, 100))
 	}
 	return strings.Join(lines, "\n"), nil
 }

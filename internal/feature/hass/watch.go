@@ -6,107 +6,72 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"path"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"claw/internal/gateway"
 	"claw/internal/job"
 	"claw/internal/store"
-	"claw/internal/text"
 )
 
 const (
 	// debounce is how long changes are gathered before a wake-up.
-	debounce        = time.Second
-	defaultCooldown = time.Minute
-	// maxListed bounds the entities that one wake-up names.
-	maxListed = 20
+	debounce = time.Second
+	// retryAfter is how long a wake-up waits that could not be started.
+	retryAfter = 5 * time.Second
+	// keptSightings is how many /hass debug shows.
+	keptSightings = 10
 )
-
-// A subscription wakes the agent when entities change.
-type subscription struct {
-	ID     int64
-	UserID string
-	Fired  time.Time
-	Terms  terms
-}
-
-// terms say what a subscription watches and does. Their JSON is a stored format.
-type terms struct {
-	Patterns []string      `json:"patterns"`
-	To       string        `json:"to,omitempty"` // the only new state that counts
-	Cooldown time.Duration `json:"cooldown"`
-	Prompt   string        `json:"prompt,omitempty"`
-	Alert    bool          `json:"alert,omitempty"`
-	Origin   job.Origin    `json:"origin"`
-}
-
-func (t terms) covers(id string) bool {
-	return slices.ContainsFunc(t.Patterns, func(pattern string) bool {
-		matches, _ := path.Match(pattern, id) // a malformed one matches nothing, and so is refused when it is typed
-		return matches
-	})
-}
-
-func subscriptions(r store.Reader) ([]subscription, error) {
-	return store.All(r, func(s *subscription) []any {
-		return []any{&s.ID, &s.UserID, store.Time(&s.Fired), store.JSON(&s.Terms)}
-	},
-		`SELECT id, user_id, fired_at, terms FROM hass_subscriptions ORDER BY id`)
-}
 
 // An edit tells the leading gateway of a subscription that was added or, without patterns, removed.
 type edit = subscription
 
 // A watch is a subscription with the changes that it has not reported yet.
+//
+// Its checkpoint is stored with each report, and otherwise only while nothing
+// waits. So what a crash keeps from being reported is found by catchUp.
 type watch struct {
 	subscription
-	changes map[string]change // by entity
-	due     time.Time         // zero while there are none
+	changes map[string]change // by entity; nil while there are none
+	due     time.Time
+	unsaved bool // the stored checkpoint would misjudge a later state
 }
 
-// A change sums up what one entity did.
-type change struct {
-	from, via string // its first state, and the one before its last
-	now       *entity
-	times     int
+// snapshot is a copy that can be used without the lock.
+func (w *watch) snapshot() watch {
+	copied := *w
+	copied.Seen = w.Seen.clone()
+	return copied
 }
 
-func (c change) after(earlier change) change {
-	if earlier.times > 0 {
-		c.from, c.times = earlier.from, earlier.times+c.times
+// observe offers a watch a state that came about at some time, and reports whether it was taken. It is called with h.mu held.
+func (h *Home) observe(w *watch, now *entity, at time.Time) (taken bool) {
+	before, seen := w.Seen.take(now)
+	if seen && before.State == now.State {
+		return false
 	}
-	return c
-}
-
-// notice offers a new state to the subscriptions. It is called with h.mu held.
-func (h *Home) notice(before, now *entity) {
-	for _, w := range h.watches {
-		if !w.Terms.covers(now.ID) {
-			continue
-		}
-		from, wanted := before.State, strings.EqualFold(w.Terms.To, now.State) && now.State != ""
-		if definite(now.State) {
-			from = cmp.Or(before.known, before.State)
-			// If it has never been available, Home Assistant was still starting.
-			wanted = (wanted || w.Terms.To == "" && from != "unavailable") && from != now.State && from != ""
-		}
-		outcome := "ignored"
-		if wanted {
-			outcome = "taken"
-			h.hold(w, map[string]change{now.ID: change{from, from, now, 1}.after(w.changes[now.ID])}, time.Now().Add(debounce))
-		}
-		h.link.recent = append(h.link.recent[max(0, len(h.link.recent)-9):],
-			sighting{time.Now(), fmt.Sprintf("%s: %.40q to %.40q, %s by subscription %d", now.ID, before.State, now.State, outcome, w.ID)})
+	// While one exact state is awaited, a sensor may pass through others many times a second.
+	if !seen || w.Terms.To == "" || w.Terms.asksFor(before.State) || w.Terms.asksFor(before.Known) {
+		w.unsaved = true
+		h.bell.Ring()
 	}
+	if !seen {
+		return false
+	}
+	c, taken := w.Terms.judge(before, now, at)
+	outcome := "ignored"
+	if taken {
+		outcome = "taken"
+		h.hold(w, c.after(w.changes[now.ID]), time.Now().Add(debounce))
+	}
+	what := fmt.Sprintf("%s: %.40q to %.40q, %s by subscription %d", now.ID, before.State, now.State, outcome, w.ID)
+	recent := append(h.link.recent, sighting{time.Now(), what})
+	h.link.recent = recent[max(0, len(recent)-keptSightings):]
+	return taken
 }
 
-// hold keeps changes for a wake-up, which comes no sooner than a time and the cooldown allow. It is called with h.mu held.
-func (h *Home) hold(w *watch, changes map[string]change, soonest time.Time) {
+// hold keeps a change for a wake-up, which comes no sooner than a time and the cooldown allow. It is called with h.mu held.
+func (h *Home) hold(w *watch, c change, soonest time.Time) {
 	if w.changes == nil {
 		w.changes, w.due = map[string]change{}, soonest
 		if cooled := w.Fired.Add(w.Terms.Cooldown); cooled.After(soonest) {
@@ -114,17 +79,16 @@ func (h *Home) hold(w *watch, changes map[string]change, soonest time.Time) {
 		}
 		h.bell.Ring()
 	}
-	maps.Copy(w.changes, changes)
+	w.changes[c.to.ID] = c
 }
 
-// watch turns changes into wake-ups until ctx ends.
-func (h *Home) watch(ctx context.Context) error {
+// lead turns changes into wake-ups until ctx ends.
+func (h *Home) lead(ctx context.Context) error {
 	var loaded atomic.Bool
-	reload := func() {
+	defer h.jobs.DB.OnGap(func() {
 		loaded.Store(false)
 		h.bell.Ring()
-	}
-	defer h.jobs.DB.OnGap(reload)()
+	})()
 	defer h.edits.Subscribe(h.apply)()
 	h.setWatches(map[int64]*watch{})
 	defer h.handOver(context.WithoutCancel(ctx))
@@ -139,7 +103,9 @@ func (h *Home) watch(ctx context.Context) error {
 				h.apply(s)
 			}
 		}
-		return h.wakeDue(ctx)
+		h.fillGaps(ctx)
+		next, err := h.wakeDue(ctx)
+		return next, cmp.Or(err, h.saveCheckpoints(ctx))
 	})
 	return nil
 }
@@ -149,12 +115,15 @@ func (h *Home) handOver(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	for _, w := range h.setWatches(nil) {
-		if w.changes == nil {
-			continue
+		var err error
+		if w.changes != nil {
+			w.Fired = time.Now()
+			err = h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, *w, false) })
+		} else if w.unsaved {
+			err = h.save(ctx, w.subscription)
 		}
-		w.Fired = time.Now()
-		if err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, w.subscription, w.changes, false) }); err != nil {
-			slog.Warn("changes in the home go unreported", "subscription", w.ID, "error", err)
+		if err != nil {
+			slog.Warn("changes in the home wait for the next connection", "subscription", w.ID, "error", err)
 		}
 	}
 }
@@ -162,7 +131,7 @@ func (h *Home) handOver(ctx context.Context) {
 func (h *Home) setWatches(watches map[int64]*watch) (before map[int64]*watch) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	before, h.watches = h.watches, watches
+	before, h.watches, h.gaps = h.watches, watches, nil
 	return before
 }
 
@@ -173,28 +142,59 @@ func (h *Home) apply(e edit) {
 	if len(e.Terms.Patterns) == 0 {
 		delete(h.watches, e.ID)
 	} else if h.watches != nil && h.watches[e.ID] == nil {
-		h.watches[e.ID] = &watch{subscription: e}
+		w := &watch{subscription: e}
+		h.watches[e.ID] = w
+		if h.socket != nil {
+			h.catchUp(w)
+		}
 	}
+}
+
+// saveCheckpoints stores those that need it and have no report to come.
+func (h *Home) saveCheckpoints(ctx context.Context) error {
+	for {
+		w, copied := h.takeUnsaved()
+		if w == nil {
+			return nil
+		}
+		if err := h.save(ctx, copied.subscription); err != nil {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			w.unsaved = true
+			return err
+		}
+	}
+}
+
+func (h *Home) takeUnsaved() (w *watch, copied watch) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, w := range h.watches {
+		if w.unsaved && w.changes == nil {
+			w.unsaved = false
+			return w, w.snapshot()
+		}
+	}
+	return nil, copied
+}
+
+func (h *Home) save(ctx context.Context, s subscription) error {
+	_, err := h.jobs.DB.Exec(ctx, `UPDATE hass_subscriptions SET seen = $2 WHERE id = $1`, s.ID, store.JSON(s.Seen))
+	return err
 }
 
 // wakeDue reports the changes that have waited long enough, and returns when the next will have.
 func (h *Home) wakeDue(ctx context.Context) (time.Time, error) {
 	for {
-		w, changes, next := h.takeDue()
+		w, report, next := h.takeDue()
 		if w == nil {
 			return next, nil
 		}
-		err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, w.subscription, changes, true) })
+		err := h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, report, true) })
 		if err == nil {
 			continue
 		}
-		h.mu.Lock()
-		for id, later := range w.changes {
-			changes[id] = later.after(changes[id])
-		}
-		w.changes, w.Fired = nil, time.Time{}
-		h.hold(w, changes, time.Now().Add(5*time.Second))
-		h.mu.Unlock()
+		h.putBack(w, report.changes)
 		if !errors.Is(err, errBusy) && !errors.Is(err, gateway.ErrQueueFull) {
 			return next, err
 		}
@@ -202,26 +202,40 @@ func (h *Home) wakeDue(ctx context.Context) (time.Time, error) {
 }
 
 // takeDue empties a watch that is due and starts its cooldown, or else returns when the first will be due.
-func (h *Home) takeDue() (_ *watch, changes map[string]change, next time.Time) {
+func (h *Home) takeDue() (_ *watch, report watch, next time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	now := time.Now().Round(0) // the wall clock, by which the bell sleeps: the other one stands still while a laptop does
 	for _, w := range h.watches {
-		switch now := time.Now(); {
+		switch {
 		case w.changes == nil:
 		case !w.due.After(now):
-			changes, w.changes, w.Fired = w.changes, nil, now
-			return w, changes, next
+			w.Fired = now
+			report = w.snapshot()
+			w.changes, w.unsaved = nil, false
+			return w, report, next
 		case next.IsZero() || w.due.Before(next):
 			next = w.due
 		}
 	}
-	return nil, nil, next
+	return nil, report, next
+}
+
+// putBack undoes takeDue for a while.
+func (h *Home) putBack(w *watch, changes map[string]change) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for id, later := range w.changes {
+		changes[id] = later.after(changes[id])
+	}
+	w.changes, w.due, w.Fired = changes, time.Now().Add(retryAfter), time.Time{}
 }
 
 var errBusy = errors.New("the last wake-up is still running")
 
-func (h *Home) wake(tx *store.Tx, s subscription, changes map[string]change, canWait bool) error {
-	if exists, err := tx.Change(`UPDATE hass_subscriptions SET fired_at = $2 WHERE id = $1`, s.ID, store.Time(&s.Fired)); exists == 0 {
+func (h *Home) wake(tx *store.Tx, s watch, canWait bool) error {
+	exists, err := tx.Change(`UPDATE hass_subscriptions SET fired_at = $2, seen = $3 WHERE id = $1`, s.ID, store.Time(&s.Fired), store.JSON(s.Seen))
+	if exists == 0 {
 		tx.OnCommit(func() { h.apply(edit{ID: s.ID}) })
 		return err
 	}
@@ -235,7 +249,7 @@ func (h *Home) wake(tx *store.Tx, s subscription, changes map[string]change, can
 	if err != nil {
 		return err
 	}
-	report := describe(changes)
+	report := describe(s.changes)
 	order := job.Order{
 		UserID: s.UserID, Action: label, SourceID: s.ID, Firing: fmt.Sprintf("hass-%d-%d", s.ID, s.Fired.UnixMilli()), Title: report,
 		Prompt: cmp.Or(s.Terms.Prompt, "Tell me what happened.") + "\n\nChanges:\n" + report, Delivery: job.Delivery{Origin: origin},
@@ -255,28 +269,3 @@ func (h *Home) wake(tx *store.Tx, s subscription, changes map[string]change, can
 	}
 	return h.jobs.Tell(tx, s.UserID, job.Delivery{Origin: origin, Alert: true}, report)
 }
-
-func describe(changes map[string]change) string {
-	var lines []string
-	for _, id := range slices.Sorted(maps.Keys(changes))[:min(len(changes), maxListed)] {
-		c := changes[id]
-		line := fmt.Sprintf("%s changed from %s to %s", c.now.title(), text.Line(c.from, 100), c.now.reading())
-		if c.times > 1 {
-			line += fmt.Sprintf(", in %d steps, the last from %s", c.times, text.Line(c.via, 100))
-		}
-		lines = append(lines, line)
-	}
-	if len(changes) > maxListed {
-		lines = append(lines, fmt.Sprintf("%d more entities changed", len(changes)-maxListed))
-	}
-	return text.Clean(strings.Join(lines, "\n"))
-}
-
-func (e *entity) title() string {
-	if name := e.traits().Name; name != "" {
-		return text.Line(name, 100) + " (" + e.ID + ")"
-	}
-	return e.ID
-}
-
-func (e *entity) reading() string { return text.Line(e.State+" "+e.traits().Unit, 100) }

@@ -2,6 +2,7 @@
 package hasstest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -33,6 +34,7 @@ type StandIn struct {
 	states map[string]object
 	conns  map[*websocket.Conn]int // the id of its subscription, or 0
 	down   bool
+	past   []record // nil unless KeepHistory was called
 }
 
 // NewStandIn starts one without entities.
@@ -62,11 +64,47 @@ func (s *StandIn) SetDown(down bool) {
 	}
 }
 
-// Set reports a state, also if it is the same as before, as for a changed attribute.
-func (s *StandIn) Set(id, state string) {
+// KeepHistory makes it record states from now on, as Home Assistant does unless its recorder is off.
+func (s *StandIn) KeepHistory() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before, now := s.states[id], time.Now()
+	s.past = []record{}
+}
+
+type record struct {
+	id, state string
+	at        time.Time
+}
+
+type command struct {
+	ID       int
+	Type     string
+	Entities []string  `json:"entity_ids"`
+	Start    time.Time `json:"start_time"`
+	End      time.Time `json:"end_time"`
+}
+
+func (s *StandIn) history(c command) map[string][]object {
+	found := map[string][]object{}
+	for _, r := range s.past {
+		if slices.Contains(c.Entities, r.id) && r.at.After(c.Start) && r.at.Before(cmp.Or(c.End, time.Now())) {
+			found[r.id] = append(found[r.id], object{"s": r.state, "lu": float64(r.at.UnixMicro()) / 1e6})
+		}
+	}
+	return found
+}
+
+// Set reports a state, also if it is the same as before, as for a changed attribute.
+func (s *StandIn) Set(id, state string) { s.SetAt(id, state, time.Now()) }
+
+// SetAt is Set by a clock that shows another time.
+func (s *StandIn) SetAt(id, state string, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.states[id]
+	if s.past != nil {
+		s.past = append(s.past, record{id, state, now})
+	}
 	s.states[id] = object{
 		"entity_id": id, "state": state, "last_changed": now, "last_updated": now, "last_reported": now,
 		"attributes": object{"state_class": "measurement", "icon": "mdi:gauge", "attribution": "Data provided by a stand-in for Home Assistant"},
@@ -113,29 +151,28 @@ func (s *StandIn) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	err = wsjson.Write(ctx, conn, object{"type": "auth_ok", "ha_version": "2026.12.4"})
 	for lastID := 0; err == nil; {
-		var command struct {
-			ID   int
-			Type string
-		}
-		if err = wsjson.Read(ctx, conn, &command); err == nil {
-			err = s.answer(ctx, conn, command.ID, command.Type, command.ID > lastID)
-			lastID = max(lastID, command.ID)
+		var c command
+		if err = wsjson.Read(ctx, conn, &c); err == nil {
+			err = s.answer(ctx, conn, c, c.ID > lastID)
+			lastID = max(lastID, c.ID)
 		}
 	}
 }
 
-func (s *StandIn) answer(ctx context.Context, conn *websocket.Conn, id int, command string, rising bool) error {
+func (s *StandIn) answer(ctx context.Context, conn *websocket.Conn, c command, rising bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	answer := object{"id": id, "type": "result", "success": true}
+	answer := object{"id": c.ID, "type": "result", "success": true}
 	switch {
 	case !rising:
 		answer["success"], answer["error"] = false, object{"code": "id_reuse", "message": "Identifier values have to increase."}
-	case command == "ping":
-		answer = object{"id": id, "type": "pong"}
-	case command == "subscribe_events":
-		s.conns[conn] = id
-	case command == "get_states":
+	case c.Type == "ping":
+		answer = object{"id": c.ID, "type": "pong"}
+	case c.Type == "subscribe_events":
+		s.conns[conn] = c.ID
+	case c.Type == "history/history_during_period" && s.past != nil:
+		answer["result"] = s.history(c)
+	case c.Type == "get_states":
 		answer["result"] = slices.AppendSeq([]object{}, maps.Values(s.states))
 	default:
 		answer["success"], answer["error"] = false, object{"code": "unknown_command", "message": "Unknown command."}
