@@ -135,6 +135,9 @@ func (d *Desk) send(tx *store.Tx, call *action.Call, userID string, reply chat.R
 	if userID == call.User.ID && call.Message.Group == "" {
 		reply.To = call.Message.From
 	}
+	if !call.Message.Background && d.gateway.Holds(reply.To) { // its client waits for this very turn
+		return d.gateway.Post(tx, reply)
+	}
 	return d.gateway.Push(tx, userID, reply)
 }
 
