@@ -75,6 +75,9 @@ func (responses) item(x *exchange, item responsesItem) error {
 		x.add(plainResult(item.CallID, item.Output))
 		return nil
 	}
+	if item.Role == "assistant" && item.Type == "" { // llama.cpp's demand
+		return refuse("Cannot determine type of 'item'")
+	}
 	if item.Role == "user" {
 		x.add(Message{Role: model.User})
 	} else if len(x.Messages) == 0 || x.Messages[len(x.Messages)-1].Role != model.Assistant {

@@ -73,7 +73,10 @@ func resultItem(result model.Result) object {
 	return object{"type": "function_call_output", "call_id": result.CallID, "output": wire.ResultText(result)}
 }
 
-func textItem(text string) object { return object{"role": "assistant", "content": text} }
+// textItem names its type, without which OpenAI takes it but llama.cpp does not.
+func textItem(text string) object {
+	return object{"type": "message", "role": "assistant", "content": text}
+}
 
 func callItem(call model.Call) object {
 	return object{"type": "function_call", "call_id": call.ID, "name": call.Name, "arguments": string(wire.Args(call))}

@@ -45,7 +45,8 @@ type Answer struct {
 	Complete bool
 }
 
-func (a *Answer) answer() *Answer { return a }
+// SoFar gives the Answer of a Reader that embeds it.
+func (a *Answer) SoFar() *Answer { return a }
 
 // A Reader reads one API's stream into the Answer that it embeds.
 type Reader interface {
@@ -53,12 +54,12 @@ type Reader interface {
 	Read(event []byte) error
 	// Finish is called once the whole stream has been read.
 	Finish() error
-	answer() *Answer
+	SoFar() *Answer
 }
 
 // Stream posts a request, and has r read the answer, which may be server-sent events or NDJSON.
 func (e *Endpoint) Stream(ctx context.Context, path string, body Body, r Reader, onText func(string)) (model.Response, error) {
-	a := r.answer()
+	a := r.SoFar()
 	a.Text.OnText = onText
 	err := e.exchange(ctx, http.MethodPost, path, "application/json", body, func(events io.Reader, stall *time.Timer) error {
 		if err := e.readEvents(events, stall, r); err != nil {
@@ -90,7 +91,7 @@ func (e *Endpoint) readEvents(body io.Reader, stall *time.Timer, r Reader) error
 		return nil
 	case limited.N == 0 || errors.Is(lines.Err(), bufio.ErrTooLong):
 		return TooLong()
-	case err == nil && r.answer().Complete:
+	case err == nil && r.SoFar().Complete:
 		return nil
 	}
 	return cmp.Or(lines.Err(), err, io.ErrUnexpectedEOF) // a line that was cut is not the server's bad JSON
@@ -111,7 +112,7 @@ func readLine(lines *bufio.Scanner, r Reader) error {
 		return nil
 	}
 	err := r.Read(event)
-	if a := r.answer(); len(a.Calls) > MaxCalls || len(a.Parts) > MaxParts {
+	if a := r.SoFar(); len(a.Calls) > MaxCalls || len(a.Parts) > MaxParts {
 		return TooLong()
 	}
 	return err
