@@ -92,6 +92,7 @@ func TestMQTTIgnoresRetainedCommandsAndKnowsAnIDThatComesTwice(t *testing.T) {
 		{`{"id": 7, "text": "once"}`, ""},
 		{"", ""},
 		{`{"id": "b", "text": "devices"}`, `{"id":"b","text":"Access denied: requires security:devices.","error":"ACCESS_DENIED"}`},
+		{"\ufeff{\"id\": \"caf\xe9\", \"text\": \"Latin-1\"}", `{"id":"caf` + "\ufffd" + `","text":"echo: Latin-1"}`},
 		{`{"id": 8, "celsius": 21}`, `echo: {"id": 8, "celsius": 21}`},
 		{strings.Repeat("a", 300<<10), "This message is larger than 256 KiB, so it was not taken. Send it as a file."},
 	} {
@@ -102,8 +103,8 @@ func TestMQTTIgnoresRetainedCommandsAndKnowsAnIDThatComesTwice(t *testing.T) {
 			t.Fatalf("%.50s gave %q, want %q", step[0], got, step[1])
 		}
 	}
-	if n := len(model.Requests()); n != 2 {
-		t.Fatalf("%d model calls, want 2", n)
+	if n := len(model.Requests()); n != 3 {
+		t.Fatalf("%d model calls, want 3", n)
 	}
 }
 
@@ -187,6 +188,14 @@ func TestMQTTLosesNoCommandWhenTheGatewayOrTheBrokerIsKilled(t *testing.T) {
 			t.Errorf("command %d never reached the model", id)
 		}
 	}
+}
+
+func TestMQTTOverWebSockets(t *testing.T) {
+	t.Parallel()
+	port := rig.FreePort(t)
+	broker := rig.StartBroker(t, fmt.Sprintf("listener %d 127.0.0.1\nprotocol websockets\nsocket_domain ipv4\nallow_anonymous true", port))
+	g := rig.Start(t, fmt.Sprintf("[channels]\nactive = [\"mqtt\"]\n[channels.mqtt]\nbroker = \"ws://127.0.0.1:%d/mqtt\"\n", port))
+	rig.Tell(t, mqttPair(t, g, broker, "a"), "status", "Claw Agent v")
 }
 
 func TestMQTTSignsInOverTLSAndReportsARefusal(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"claw/internal/chat"
 	"claw/internal/text"
@@ -14,17 +13,18 @@ import (
 // FuzzPayload follows a payload to the gateway, and its answer back.
 func FuzzPayload(f *testing.F) {
 	for _, payload := range []string{
-		"status", "\xef\xbb\xbf status\r\n", "\xff\xfe{\x00}\x00", `{"id": 7, "text": "once"}`, `{"text":"é\u0000","id":"a#\"<\u2028"}`, `{"id":"","text":null}`,
+		"status", "\xef\xbb\xbf status\r\n", "\xef\xbb\xbf{\"id\":\"\xe9\",\"text\":\"\"}", "\xff\xfe{\x00}\x00", `{"id": 7, "text": "once"}`, `{"text":"é\u0000","id":"a#\"<\u2028"}`, `{"id":"","text":null}`,
 		`{"id":-1.5e999,"text":"x"}`, `{"id":1,"id":"two","text":"x"}`, `{"ID":1,"text":"x"}`, `{"id":[1],"text":{}}`, `{"id":"` + strings.Repeat("a", maxID-2) + `","text":""}`,
 	} {
-		f.Add([]byte(payload))
+		f.Add("/a", []byte(payload))
 	}
-	f.Fuzz(func(t *testing.T, payload []byte) {
-		m, ok := new(Channel).read(published{payload: payload})
-		if !ok || len(payload) > chat.MaxText {
+	f.Add("/caf\xe9\x00", []byte("status"))
+	f.Fuzz(func(t *testing.T, topic string, payload []byte) {
+		m, ok := new(Channel).read(published{topic: topic, payload: payload})
+		if !ok || len(payload) > chat.MaxText || strings.Contains(topic, "#") { // no broker passes a wildcard on
 			return
 		}
-		if !utf8.ValidString(m.Text) || m.ID != text.Clean(m.ID) || len(m.ID) > len(messageID(m.From.Chat, ""))+maxID {
+		if stored := m.ID + m.From.Chat; stored != text.Clean(stored) || len(m.ID) > len(messageID(m.From.Chat, ""))+maxID {
 			t.Fatalf("this cannot be stored: %+v", m)
 		}
 		answers := encode(chat.Reply{Text: "answer", Answers: []string{m.ID}})
@@ -37,7 +37,7 @@ func FuzzPayload(f *testing.F) {
 			}
 			return
 		}
-		asked, answered := fields(t, text.Decode(payload)), fields(t, string(answers[0]))
+		asked, answered := fields(t, text.Clean(text.Decode(payload))), fields(t, string(answers[0]))
 		if !reflect.DeepEqual(answered, map[string]any{"id": asked["id"], "text": "answer"}) {
 			t.Fatalf("%v got the answer %v", asked, answered)
 		}

@@ -24,6 +24,7 @@ import (
 	"claw/internal/chat"
 	"claw/internal/config"
 	"claw/internal/gateway"
+	"claw/internal/text"
 )
 
 // Name is the channel's name.
@@ -179,12 +180,13 @@ func (c *Channel) read(published paho.Message) (m chat.Message, ok bool) {
 	if published.Retained() || len(published.Payload()) == 0 { // a retained one would run at every connection
 		return m, false
 	}
-	if _, ok := c.suffix(topic); !ok { // the session may remember an earlier topic_command
+	// The session may remember an earlier topic_command, and not every broker checks that a topic is text.
+	if _, ok := c.suffix(topic); !ok || topic != text.Clean(topic) {
 		slog.Info("ignored a message", "channel", Name, "reason", "its topic is no command topic, or is too long")
 		return m, false
 	}
-	id, text := decode(published.Payload())
-	m = chat.Message{From: chat.Address{Chat: topic}, Sender: chat.Sender{Source: topic, Name: topic, Unproven: true}, Text: text, AnswerAgain: true}
+	id, said := decode(published.Payload())
+	m = chat.Message{From: chat.Address{Chat: topic}, Sender: chat.Sender{Source: topic, Name: topic, Unproven: true}, Text: said, AnswerAgain: true}
 	if id != "" {
 		m.ID = messageID(topic, id)
 	}

@@ -33,7 +33,7 @@ func TestEachAnswerCarriesItsCommandsID(t *testing.T) {
 		reply := chat.Reply{Text: rapid.String().Draw(t, "text")}
 		for _, id := range ids {
 			payload, _ := json.Marshal(map[string]string{"id": id, "text": "hello"})
-			m, _ := new(Channel).read(published{payload: payload})
+			m, _ := new(Channel).read(published{topic: "/a", payload: payload})
 			reply.Answers = append(reply.Answers, m.ID)
 		}
 		payloads := encode(reply)
@@ -48,11 +48,12 @@ func TestEachAnswerCarriesItsCommandsID(t *testing.T) {
 
 type published struct {
 	paho.Message
+	topic   string
 	qos     byte
 	payload []byte
 }
 
-func (p published) Topic() string   { return "/a" }
+func (p published) Topic() string   { return p.topic }
 func (p published) Retained() bool  { return false }
 func (p published) Qos() byte       { return p.qos }
 func (p published) Payload() []byte { return p.payload }
