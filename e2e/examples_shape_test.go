@@ -29,7 +29,8 @@ func shapeKind(kind string) string {
 		"second": `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d`,
 		"word":   `[^\s"]+`,
 		"text":   `.*`,
-		"fields": `[^{}]*`,     // of a flat JSON object
+		"fields": `[^{}]*`, // of a flat JSON object
+		"any":    `(?s:.*)`,
 		"lines":  `(?:\n.*)*?`, // after the end of a line
 	}[kind]
 }

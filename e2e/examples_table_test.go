@@ -148,6 +148,14 @@ func deviceExamples() []example {
 	}
 }
 
+// lastExamples may have the alert itself before, between or after their answers.
+func lastExamples() []example {
+	return []example{
+		{line: `tool notify message="Temperature critical" priority=high`, shape: "<any>[OK] notify: Event published: system/alert<any>"},
+		{line: "exit", shape: "<any>Goodbye!<any>"},
+	}
+}
+
 func needing(permission string, examples []example) []example {
 	for i := range examples {
 		examples[i].needs = permission

@@ -206,7 +206,7 @@ func TestTheOwnerGetsTheSameAnswersEverywhere(t *testing.T) {
 			s.notes.walk(t, enter, append(featureExamples(), inviteExamples()...)...)
 			paired := rig.Tell(t, rig.Dial(t, s.port), "verify "+s.notes.values["invitation"], "auth TOKEN")
 			s.notes.values["ann"] = rig.After(t, paired, "Device ID: ")[:8]
-			s.notes.walk(t, enter, deviceExamples()...)
+			s.notes.walk(t, enter, append(deviceExamples(), lastExamples()...)...)
 		})
 	}
 }
