@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"code.dny.dev/ssrf"
-	"golang.org/x/net/http/httpproxy"
 )
 
 // ErrRefused is in the error of a request to an address that is not public.
@@ -27,7 +26,7 @@ var ErrRefused = errors.New("is not a public address; the owner can permit it in
 // Client returns a client that checks every hop before it connects, with a proxy too.
 // allow is [web].allow. The client has no time limit of its own: give each request a context.
 func Client(allow []string) *http.Client {
-	g := &guard{allow: allow, public: ssrf.New(), lookup: net.DefaultResolver.LookupNetIP, proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	g := &guard{allow: allow, public: ssrf.New(), lookup: net.DefaultResolver.LookupNetIP, proxy: http.ProxyFromEnvironment}
 	g.direct = &http.Transport{DialContext: g.dial, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute, MaxIdleConns: 32}
 	g.proxied = g.direct.Clone()
 	g.proxied.DialContext = nil // the proxy is the owner's choice, and may well be private
@@ -39,7 +38,7 @@ type guard struct {
 	allow           []string
 	public          *ssrf.Guardian
 	lookup          func(ctx context.Context, network, host string) ([]netip.Addr, error)
-	proxy           func(*url.URL) (*url.URL, error)
+	proxy           func(*http.Request) (*url.URL, error)
 	direct, proxied *http.Transport
 }
 
@@ -47,7 +46,7 @@ type guard struct {
 type proxyKey struct{}
 
 func (g *guard) RoundTrip(r *http.Request) (*http.Response, error) {
-	proxy, err := g.proxy(r.URL)
+	proxy, err := g.proxy(r)
 	if err != nil {
 		return nil, err
 	} else if proxy == nil {
@@ -112,7 +111,9 @@ func (g *guard) listed(host, port string) bool {
 		if name, only, err := net.SplitHostPort(entry); err == nil && only == port {
 			entry = name
 		}
-		domain, wild := strings.CutPrefix(entry, "*")
-		return entry == host || wild && strings.HasSuffix(host, domain)
+		if domain, wild := strings.CutPrefix(entry, "*"); wild {
+			return strings.HasSuffix(host, domain)
+		}
+		return entry == host
 	})
 }

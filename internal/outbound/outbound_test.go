@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -27,6 +28,18 @@ func TestOnlyPublicOrListedAddressesPass(t *testing.T) {
 	}
 }
 
+// through returns a client that uses a proxy, or none for "", whatever the environment says.
+func through(proxy string, allow ...string) *http.Client {
+	client := Client(allow)
+	client.Transport.(*guard).proxy = func(*http.Request) (*url.URL, error) {
+		if proxy == "" {
+			return nil, nil
+		}
+		return url.Parse(proxy)
+	}
+	return client
+}
+
 func TestEachHopIsCheckedBeforeConnectingWithAProxyToo(t *testing.T) {
 	var reached atomic.Int32
 	private := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
@@ -42,9 +55,7 @@ func TestEachHopIsCheckedBeforeConnectingWithAProxyToo(t *testing.T) {
 	}))
 	defer page.Close()
 	for start, proxy := range map[string]string{page.URL: "", "http://page.test": page.URL} {
-		t.Setenv("HTTP_PROXY", proxy)
-		t.Setenv("NO_PROXY", "none.test")
-		client := Client([]string{page.Listener.Addr().String(), "*.test"})
+		client := through(proxy, page.Listener.Addr().String(), "*.test")
 		response, err := client.Get(start + "/?to=/fine")
 		if err != nil {
 			t.Fatal(err)
@@ -83,9 +94,7 @@ func TestNameThatTurnsPrivateForTheProxyGetsNoRequest(t *testing.T) {
 		_, _ = io.Copy(near, far)
 	}))
 	defer proxy.Close()
-	t.Setenv("HTTP_PROXY", proxy.URL)
-	t.Setenv("NO_PROXY", "none.test")
-	client := Client(nil)
+	client := through(proxy.URL)
 	g := client.Transport.(*guard)
 	g.proxied.TLSClientConfig = site.Client().Transport.(*http.Transport).TLSClientConfig
 	g.lookup = func(context.Context, string, string) ([]netip.Addr, error) {
