@@ -66,7 +66,7 @@ func (m *Memory) add(ctx context.Context, space string, drafts []draft) error {
 	if err != nil {
 		return err
 	}
-	return m.write(ctx, space, func(tx *store.Tx) error {
+	return m.derive(ctx, space, func(tx *store.Tx) error {
 		return tx.Exec(`INSERT INTO memory_chunks (space, entry, file, kind, source, digest, label, traits, at, size, text, tokens)
 			SELECT $1, entry, file, d->>'kind', d->>'source', d->>'digest', d->>'label',
 				CAST(d->>'traits' AS BIGINT), CAST(d->>'at' AS BIGINT), octet_length(d->>'text'), d->>'text', d->>'tokens'
@@ -78,14 +78,24 @@ func (m *Memory) add(ctx context.Context, space string, drafts []draft) error {
 	})
 }
 
-// write changes a space's index. Its lock makes the space's ids commit in order, which catalogs rely on.
+// write changes a space's index.
 func (m *Memory) write(ctx context.Context, space string, fn func(*store.Tx) error) error {
-	return m.DB.Write(ctx, func(tx *store.Tx) error {
+	return m.DB.Write(ctx, locked(space, fn))
+}
+
+// derive is write for what would be made again if a power cut lost it.
+func (m *Memory) derive(ctx context.Context, space string, fn func(*store.Tx) error) error {
+	return m.DB.WriteUnsynced(ctx, locked(space, fn))
+}
+
+// locked makes a space's ids commit in order, which catalogs rely on.
+func locked(space string, fn func(*store.Tx) error) func(*store.Tx) error {
+	return func(tx *store.Tx) error {
 		if err := tx.Lock("memory " + space); err != nil {
 			return err
 		}
 		return fn(tx)
-	})
+	}
 }
 
 // indexLog adds the messages that have come since the last time. Deleted ones take their chunks with them.
