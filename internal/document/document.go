@@ -60,6 +60,11 @@ func Text(ctx context.Context, data []byte, contentType, name string) (string, e
 	return parse(ctx, "page", strings.NewReader(content), name)
 }
 
+// IsPicture reports whether a sniffed media type is one that models can see.
+func IsPicture(kind string) bool {
+	return kind == "image/png" || kind == "image/jpeg" || kind == "image/gif" || kind == "image/webp"
+}
+
 func isHTML(declared, sniffed, name string) bool {
 	if declared != "" && declared != "application/octet-stream" {
 		return declared == "text/html" || declared == "application/xhtml+xml"

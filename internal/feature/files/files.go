@@ -79,7 +79,7 @@ func (t tools) read(ctx context.Context, call *action.Call, args readArgs) (any,
 	switch kind := http.DetectContentType(start); {
 	case strings.HasPrefix(kind, "text/") || len(start) == 0:
 		return lines(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), first, limit)
-	case slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) && info.Size() <= chat.MaxFile:
+	case document.IsPicture(kind) && info.Size() <= chat.MaxFile:
 		data, err := io.ReadAll(content)
 		return action.Picture{Text: fmt.Sprintf("%s (%s, %d bytes)", args.Path, kind, info.Size()), Images: [][]byte{data}}, err
 	case kind == "application/pdf" && info.Size() <= document.MaxSize:
@@ -106,7 +106,8 @@ func list(folder *os.File, first, limit int) (string, error) {
 	}
 	names := make([]string, len(entries))
 	for i, entry := range entries {
-		if names[i] = entry.Name(); entry.IsDir() {
+		names[i] = entry.Name()
+		if entry.IsDir() {
 			names[i] += "/"
 		}
 	}
@@ -120,7 +121,8 @@ func lines(content io.Reader, first, limit int) (string, error) {
 	scanner, number := bufio.NewScanner(content), 0
 	scanner.Split(splitLines)
 	for scanner.Scan() {
-		if number++; number < first {
+		number++
+		if number < first {
 			continue
 		}
 		line := scanner.Bytes()
@@ -149,7 +151,8 @@ func splitLines(data []byte, atEnd bool) (int, []byte, error) {
 	switch {
 	case end > 0:
 	case len(data) > maxLineBytes:
-		for end = maxLineBytes; end > maxLineBytes-utf8.UTFMax && !utf8.RuneStart(data[end]); {
+		end = maxLineBytes
+		for end > maxLineBytes-utf8.UTFMax && !utf8.RuneStart(data[end]) {
 			end--
 		}
 	case atEnd && len(data) > 0:
@@ -189,7 +192,8 @@ func (t tools) edit(_ context.Context, call *action.Call, args editArgs) (any, e
 	}
 	content := string(data)
 	if strings.Contains(content, "\r\n") && !strings.Contains(args.Old+args.New, "\r") { // keep the file's line ends
-		if crlf := strings.NewReplacer("\n", "\r\n"); strings.Contains(content, crlf.Replace(args.Old)) {
+		crlf := strings.NewReplacer("\n", "\r\n")
+		if strings.Contains(content, crlf.Replace(args.Old)) {
 			args.Old, args.New = crlf.Replace(args.Old), crlf.Replace(args.New)
 		}
 	}

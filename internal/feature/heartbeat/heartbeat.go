@@ -52,15 +52,15 @@ func New(jobs *job.Runner, cfg config.Heartbeat) *Heart {
 	return &Heart{cfg, jobs}
 }
 
-// A pulse is what is known of a user's last check.
-type pulse struct {
+// A check is what is known of a user's last heartbeat.
+type check struct {
 	at       time.Time
 	failures int
 	said     string
 }
 
-func lastPulse(r store.Reader, userID string) (pulse, error) {
-	p, err := store.One(r, func(p *pulse) []any { return []any{store.Time(&p.at), &p.failures, &p.said} },
+func lastCheck(r store.Reader, userID string) (check, error) {
+	p, err := store.One(r, func(p *check) []any { return []any{store.Time(&p.at), &p.failures, &p.said} },
 		`SELECT last_at, failures, said FROM heartbeats WHERE user_id = $1`, userID)
 	if errors.Is(err, store.ErrNotFound) {
 		err = nil
@@ -70,13 +70,12 @@ func lastPulse(r store.Reader, userID string) (pulse, error) {
 
 // Run beats until ctx ends, on one gateway at a time.
 func (h *Heart) Run(ctx context.Context) {
-	bell := clock.NewBell()
 	// Channels connect first, and a gateway that is started for one message makes no check.
-	if h.Every.Duration == 0 || !bell.Sleep(ctx, min(h.Every.Duration, time.Minute)) {
+	if h.Every.Duration == 0 || !clock.Sleep(ctx, min(h.Every.Duration, time.Minute)) {
 		return
 	}
 	_ = h.jobs.DB.Lead(ctx, label, func(ctx context.Context) error { // which has no error to return
-		bell.Repeat(ctx, label, h.beat)
+		clock.NewBell().Repeat(ctx, label, h.beat)
 		return nil
 	})
 }
@@ -91,7 +90,8 @@ func (h *Heart) beat(ctx context.Context) (time.Time, error) {
 			continue
 		}
 		due, failure := h.beatFor(ctx, user, now)
-		if err = errors.Join(err, failure); due.After(now) {
+		err = errors.Join(err, failure)
+		if due.After(now) {
 			looks = append(looks, due)
 		}
 	}
@@ -104,18 +104,12 @@ func (h *Heart) beatFor(ctx context.Context, user chat.User, now time.Time) (due
 	if note == "" && unreadable == nil {
 		return due, nil
 	}
-	last, err := lastPulse(h.jobs.DB.Read(ctx), user.ID)
+	last, err := lastCheck(h.jobs.DB.Read(ctx), user.ID)
 	if err != nil {
 		return due, err
 	}
-	wait := h.Every.Duration
-	for i := 0; i < last.failures && wait < longestBackoff; i++ {
-		wait = min(2*wait, longestBackoff)
-	}
-	if due = last.at.Add(wait); due.Before(now) || last.at.After(now.Add(wait)) { // the clock may have been ahead
-		due = now
-	}
-	if due = h.ActiveHours.Next(due.In(user.Location())); due.After(now) {
+	due = h.ActiveHours.Next(h.nextCheck(last, now).In(user.Location()))
+	if due.After(now) {
 		return due, nil
 	}
 	err = h.jobs.DB.Write(ctx, func(tx *store.Tx) error {
@@ -126,16 +120,7 @@ func (h *Heart) beatFor(ctx context.Context, user chat.User, now time.Time) (due
 		if unreadable != nil {
 			return h.complain(tx, user.ID, last, "The heartbeat does not run: "+unreadable.Error())
 		}
-		if unfinished, err := job.Unfinished(tx, user.ID, label, 0); unfinished > 0 || err != nil {
-			return err
-		}
-		if last.said != "" {
-			note += fmt.Sprintf("\n\n(You have told the user this already, so leave it out unless it has changed or is asked for each time. If it is over, say so: %q)", last.said)
-		}
-		_, err := h.jobs.Start(tx, job.Order{
-			UserID: user.ID, Action: label, Firing: fmt.Sprintf("heartbeat-%s-%d", user.ID, now.UnixMilli()), Title: fileName, Prompt: note,
-		})
-		return err
+		return h.start(tx, user.ID, note, last, now)
 	})
 	if errors.Is(err, gateway.ErrQueueFull) || errors.Is(err, job.ErrUnpaired) { // the next beat may find that changed
 		err = nil
@@ -143,8 +128,35 @@ func (h *Heart) beatFor(ctx context.Context, user chat.User, now time.Time) (due
 	return due, err
 }
 
+// nextCheck is when the check after the last one is due, or now if that has passed.
+func (h *Heart) nextCheck(last check, now time.Time) time.Time {
+	wait := h.Every.Duration
+	for i := 0; i < last.failures && wait < longestBackoff; i++ {
+		wait = min(2*wait, longestBackoff)
+	}
+	due, clockWasAhead := last.at.Add(wait), last.at.After(now.Add(wait))
+	if due.Before(now) || clockWasAhead {
+		return now
+	}
+	return due
+}
+
+// start begins a check, unless the last one still runs.
+func (h *Heart) start(tx *store.Tx, userID, note string, last check, now time.Time) error {
+	if unfinished, err := job.Unfinished(tx, userID, label, 0); unfinished > 0 || err != nil {
+		return err
+	}
+	if last.said != "" {
+		note += fmt.Sprintf("\n\n(You have told the user this already, so leave it out unless it has changed or is asked for each time. If it is over, say so: %q)", last.said)
+	}
+	_, err := h.jobs.Start(tx, job.Order{
+		UserID: userID, Action: label, Firing: fmt.Sprintf("heartbeat-%s-%d", userID, now.UnixMilli()), Title: fileName, Prompt: note,
+	})
+	return err
+}
+
 // complain tells a user of a problem, unless that is the last thing they heard.
-func (h *Heart) complain(tx *store.Tx, userID string, last pulse, problem string) error {
+func (h *Heart) complain(tx *store.Tx, userID string, last check, problem string) error {
 	if last.said == problem {
 		return nil
 	}
@@ -179,7 +191,7 @@ func (h *Heart) note(space string) (string, error) {
 
 // requests drops a note's comments, and all of it if only headings, fences and empty lists remain.
 func requests(note string) string {
-	note = regexp.MustCompile(`(?s)<!--.*?-->`).ReplaceAllString(strings.ReplaceAll(note, "\r", "\n"), "")
+	note = regexp.MustCompile(`(?s)<!--.*?-->`).ReplaceAllString(note, "")
 	frame := regexp.MustCompile("(?m)^[ \t]*(#+([^#0-9\n].*)?|.*\n==+ *|```[a-z]*|[0-9]+[.)] *)$")
 	if !strings.ContainsFunc(frame.ReplaceAllString(note, ""), func(r rune) bool { return unicode.In(r, unicode.L, unicode.N) }) {
 		return ""

@@ -152,7 +152,8 @@ func resume(tx *store.Tx, one schedule, now time.Time) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if one.state = waiting; unfinished > 0 {
+	one.state = waiting
+	if unfinished > 0 {
 		one.state = running
 	}
 	if next := one.rule(now).next(one.next, now); one.next.Before(now) && !next.IsZero() {
@@ -164,7 +165,8 @@ func resume(tx *store.Tx, one schedule, now time.Time) (string, error) {
 
 func (s *Scheduler) list(ctx context.Context, call *action.Call) (any, error) {
 	all, err := ofUser(s.db.Read(ctx), call.User.ID)
-	if all = slices.DeleteFunc(all, func(one schedule) bool { return !one.origin.ShownIn(call) }); len(all) == 0 {
+	all = slices.DeleteFunc(all, func(one schedule) bool { return !one.origin.ShownIn(call) })
+	if len(all) == 0 {
 		return "No schedules. Ask for one, as in: schedule a daily summary at 9am", err
 	}
 	zone := call.User.Location()

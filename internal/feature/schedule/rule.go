@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/bits"
 	"regexp"
 	"strconv"
 	"strings"
@@ -29,10 +28,12 @@ const (
 )
 
 func kindOf(when string) string {
-	switch word, _, _ := strings.Cut(strings.ToLower(when), " "); {
+	word, _, _ := strings.Cut(strings.ToLower(when), " ")
+	isDate := len(word) > 4 && word[4] == '-' && !strings.ContainsAny(word, ",/*")
+	switch {
 	case word == "every" || word == "@every":
 		return byInterval
-	case word == "in" || len(word) > 4 && word[4] == '-' && !strings.ContainsAny(word, ",/*"):
+	case word == "in" || isDate:
 		return once
 	}
 	return byCron
@@ -140,17 +141,21 @@ func (r rule) next(slot, now time.Time) time.Time {
 // So a time that daylight saving repeats fires once, and one that it skips fires when the gap ends.
 // A line for every hour also keeps firing through the repeated hour.
 func (r rule) nextOfCron(now time.Time) time.Time {
-	zone, next := now.Location(), time.Time{}
-	for wall := wallClock(now); !next.After(now); next = firstShowing(wall, zone) {
-		if wall = r.cron.Next(wall); wall.IsZero() {
+	wall, next := wallClock(now), time.Time{}
+	for !next.After(now) {
+		wall = r.cron.Next(wall)
+		if wall.IsZero() {
 			return wall
 		}
+		next = firstShowing(wall, now.Location())
 	}
-	const hours = 1<<24 - 1
-	if bits.OnesCount64(r.cron.Hour&hours) < 24 {
+	const allHours = 1<<24 - 1
+	everyHour := r.cron.Hour&allHours == allHours
+	clocksGoBack := offset(now.Add(-3*time.Hour)) > offset(next)
+	if !everyHour || !clocksGoBack {
 		return next
 	}
-	for at := now.Truncate(time.Minute).Add(time.Minute); at.Before(next) && offset(now.Add(-3*time.Hour)) > offset(next); at = at.Add(time.Minute) {
+	for at := now.Truncate(time.Minute).Add(time.Minute); at.Before(next); at = at.Add(time.Minute) {
 		if wall := wallClock(at); r.cron.Next(wall.Add(-time.Second)).Equal(wall) {
 			return at
 		}

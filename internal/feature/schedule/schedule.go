@@ -26,6 +26,8 @@ const (
 	maxRunning = 16
 	// maxFailures in a row pause a schedule.
 	maxFailures = 3
+	// lateAfter is the delay from which a run is told that it is late.
+	lateAfter = 5 * time.Minute
 )
 
 // The states of a schedule.
@@ -165,7 +167,7 @@ func (s *Scheduler) fire(tx *store.Tx, due schedule, now time.Time) error {
 	if taken == 0 {
 		return err
 	}
-	if now.Sub(due.next) > 5*time.Minute {
+	if now.Sub(due.next) > lateAfter {
 		prompt += "\n\n(This is late: it was due on " + spelled(due.next.In(now.Location())) + ".)"
 	}
 	id, err := s.jobs.Start(tx, job.Order{
@@ -180,7 +182,7 @@ func (s *Scheduler) fire(tx *store.Tx, due schedule, now time.Time) error {
 		state, next = paused, due.next
 	case err != nil || id != 0:
 		return err
-	case next.IsZero():
+	case next.IsZero(): // this firing has run before, and was its only one
 		return remove(tx, due)
 	}
 	return tx.Exec(`UPDATE schedules SET state = $2, next_at = $3 WHERE id = $1`, due.id, state, store.Time(&next))

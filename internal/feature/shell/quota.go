@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"claw/internal/clock"
 )
 
 const (
@@ -23,14 +25,9 @@ func (s *Shell) ration(ctx context.Context, space string, limit int64, command s
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(measureEvery):
-				if s.Spaces.Used(space) > max(limit, before) {
-					cancel(fmt.Errorf("killed, as the workspace holds more than its %d MB", limit>>20))
-				}
+		for clock.Sleep(ctx, measureEvery) {
+			if s.Spaces.Used(space) > max(limit, before) {
+				cancel(fmt.Errorf("killed, as the workspace holds more than its %d MB", limit>>20))
 			}
 		}
 	}()

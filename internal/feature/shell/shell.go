@@ -119,7 +119,8 @@ func collect(ctx context.Context, cmd *exec.Cmd) (string, error) {
 	defer out.Close()
 	cmd.Stdout, cmd.Stderr = in, in
 	tree, err := process.Start(ctx, cmd)
-	if _ = in.Close(); err != nil {
+	_ = in.Close() // the child has its own
+	if err != nil {
 		return "", err
 	}
 	defer context.AfterFunc(ctx, func() { _ = out.Close() })()

@@ -14,6 +14,8 @@ import (
 	"claw/internal/protocol"
 )
 
+const usualPage, largestPage = 50, 200
+
 // Serve adds the routes.
 func (t Tasks) Serve(server *api.Server) {
 	server.Handle("GET "+protocol.Prefix+"/tasks", t.page)
@@ -27,7 +29,7 @@ func (t Tasks) Serve(server *api.Server) {
 
 func (t Tasks) page(w http.ResponseWriter, r *http.Request, caller api.Caller) error {
 	q := query{Values: r.URL.Query(), zone: caller.Location()}
-	limit := min(q.number("limit", 1, 50), 200)
+	limit := min(q.number("limit", 1, usualPage), largestPage)
 	f := job.Filter{
 		UserID: caller.ID, Statuses: q.list("status", job.Statuses()), Actions: q.list("action", t.jobs.Labels()),
 		ParentID: int64(q.number("parent_id", 1, 0)), From: q.date("date_from", 0), To: q.date("date_to", 1),
@@ -37,7 +39,8 @@ func (t Tasks) page(w http.ResponseWriter, r *http.Request, caller api.Caller) e
 		f.Nested = q.flag("has_parent")
 		f.Top = !f.Nested
 	} else {
-		f.Top, f.Nested = true, q.flag("include_children") && !f.Tree || f.ParentID != 0
+		besideParents := q.flag("include_children") && !f.Tree
+		f.Top, f.Nested = true, besideParents || f.ParentID != 0
 	}
 	if q.err != nil {
 		return q.err

@@ -60,8 +60,11 @@ func (t Tasks) run(ctx context.Context, call *action.Call, args arguments) (any,
 		return t.list(ctx, call)
 	}
 	task, err := job.Get(t.jobs.DB.Read(ctx), call.User.ID, job.ParseID(args.ID))
+	if err == nil && !task.Delivery.ShownIn(call) {
+		err = store.ErrNotFound
+	}
 	switch {
-	case errors.Is(err, store.ErrNotFound) || err == nil && !task.Delivery.ShownIn(call):
+	case errors.Is(err, store.ErrNotFound):
 		return nil, fmt.Errorf("there is no task %.20q", args.ID)
 	case err != nil:
 		return nil, err

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -60,7 +59,7 @@ func (t *tools) fetch(ctx context.Context, _ *action.Call, args fetchArgs) (any,
 		address = "https://" + address
 	}
 	request, err := http.NewRequest(http.MethodGet, address, nil)
-	if err != nil || request.URL.Hostname() == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
+	if err != nil || request.URL.Hostname() == "" || !slices.Contains([]string{"http", "https"}, request.URL.Scheme) {
 		return nil, fmt.Errorf("%q is not an http or https address", text.Line(args.URL, 100))
 	}
 	request.URL.RawQuery = strings.ReplaceAll(request.URL.RawQuery, " ", "%20")
@@ -69,7 +68,7 @@ func (t *tools) fetch(ctx context.Context, _ *action.Call, args fetchArgs) (any,
 	if err != nil {
 		return nil, err
 	}
-	if kind := http.DetectContentType(got.body); slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) {
+	if kind := http.DetectContentType(got.body); document.IsPicture(kind) {
 		return action.Picture{Text: untrusted(got.from, kind), Images: [][]byte{got.body}}, nil
 	}
 	if err := t.converting.Acquire(ctx, 1); err != nil {
@@ -97,8 +96,8 @@ func (t *tools) download(ctx context.Context, client *http.Client, request *http
 	defer cancel()
 	request.Header.Set("User-Agent", t.agent)
 	response, err := client.Do(request.WithContext(ctx))
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return download{}, cmp.Or(context.Cause(ctx), failure.Err)
+	if err != nil { // what it wraps lacks the address, which may hold a key
+		return download{}, cmp.Or(context.Cause(ctx), errors.Unwrap(err), err)
 	}
 	defer response.Body.Close()
 	if code := response.StatusCode; code >= http.StatusMultipleChoices {
