@@ -51,11 +51,13 @@ func TestAMessageSentAgainGetsItsOneAnswerWhateverItsID(t *testing.T) {
 		<-started
 
 		m := chat.Message{ID: `<a&b>\"%`, From: chat.Address{Chat: "1"}, Sender: chat.Sender{UserID: directory.OwnerID()}, Text: "hi"}
-		err = errors.Join(g.link("booth").Accept(ctx, m), g.link("booth").Accept(ctx, m))
+		broken := m
+		broken.ID = "\x00\xff"
+		err = errors.Join(g.link("booth").Accept(ctx, broken), g.link("booth").Accept(ctx, m), g.link("booth").Accept(ctx, m))
 		close(release)
 		select {
 		case reply := <-channel.sent:
-			if err != nil || reply.Text != "the answer" {
+			if err != nil || reply.Text != "the answer" || reply.Answers[0] != m.ID {
 				t.Fatalf("got %q, %v", reply.Text, err)
 			}
 		case <-ctx.Done():

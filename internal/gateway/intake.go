@@ -46,6 +46,11 @@ func (l *link) Accept(ctx context.Context, messages ...chat.Message) error {
 
 // take refuses a message, runs it at once, or holds it for the inbox.
 func (in *intake) take(ctx context.Context, m chat.Message) error {
+	// PostgreSQL could never store such a message, and its channel would offer it for ever.
+	if names := m.ID + " " + m.From.Chat + " " + m.Group + " " + m.Sender.Source; names != text.Clean(names) {
+		slog.Warn("ignored a message", "channel", m.From.Channel, "reason", "its id, chat or sender is not text")
+		return nil
+	}
 	call, err := in.identify(ctx, m)
 	if err != nil {
 		in.notStored(ctx, m, err)

@@ -30,7 +30,7 @@ func Lines(ctx context.Context, input io.Reader, limit int) <-chan Input {
 		reader := bufio.NewReaderSize(decoding(input), limit+len("\r\n"))
 		for {
 			line, err := readLine(reader, limit)
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return
 			}
 			select {

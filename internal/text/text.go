@@ -15,7 +15,7 @@ import (
 // Decode turns a file as an editor saved it into UTF-8 with LF line ends.
 func Decode(file []byte) string {
 	// The decoder replaces what it cannot read, so it has no error to report.
-	decoded, _, _ := transform.Bytes(encoding.BOMOverride(encoding.UTF8.NewDecoder()), file)
+	decoded, _, _ := transform.Bytes(transform.Chain(encoding.BOMOverride(transform.Nop), encoding.UTF8.NewDecoder()), file)
 	return strings.ReplaceAll(strings.ReplaceAll(string(decoded), "\r\n", "\n"), "\r", "\n")
 }
 
@@ -48,6 +48,12 @@ func Head(s string, limit int) string {
 // Line is the start of s on one printable line.
 func Line(s string, limit int) string {
 	return Head(strings.Join(strings.Fields(Printable(s)), " "), limit)
+}
+
+// Mentions reports whether s holds one of the phrases, in any letter case.
+func Mentions(s string, phrases ...string) bool {
+	s = strings.ToLower(s)
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(s, strings.ToLower(phrase)) })
 }
 
 // Nearest is the candidate that word most resembles, or "" if there is none.

@@ -9,3 +9,11 @@ func TestDecodeReadsAFileHoweverItWasSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestDecodeGivesUTF8WithOrWithoutAMark(t *testing.T) {
+	for _, saved := range []string{"caf\xe9", "\ufeffcaf\xe9"} {
+		if got := Decode([]byte(saved)); got != "caf\uFFFD" {
+			t.Errorf("%q gave %q", saved, got)
+		}
+	}
+}
