@@ -56,7 +56,7 @@ func TestA2AClawGivesTasksToTheOfficialSDK(t *testing.T) {
 
 			home.says("/a2a trust js http://127.0.0.1:"+port+" wrong", "is trusted")
 			home.says("/a2a submit js hello", "State: failed", "401")
-			home.says("/a2a trust js http://127.0.0.1:"+port+" sesame", "is trusted")
+			home.says("/a2a trust js http://127.0.0.1:"+port+" “sesame”", "is trusted")
 			home.says("/a2a ping js", "pong")
 			file := a2aField(t, home.says("/a2a submit js hello", "State: completed", "Output: HELLO!"), "File")
 			if content, err := os.ReadFile(filepath.Join(home.Workspace(), file)); string(content) != "hello" || !strings.HasPrefix(file, "a2a/remote-") {

@@ -299,6 +299,8 @@ func TestA2ABadInputAndMembersGetClearAnswers(t *testing.T) {
 		"trust x " + own:                    "own payload",
 		"trust x " + theirs:                 "already trusted as wsl",
 		"trust x ftp://127.0.0.1":           "starts with http",
+		"trust x 127.0.0.1:1":               "not a peer id; give the payload",
+		"trust x " + wsl.URL + "/a2a":       "no agent card at " + wsl.URL + "/a2a/.well-known/agent-card.json",
 		"token a/b":                         "an alias is",
 		"ping nobody":                       `unknown peer "nobody"; the trusted peers are: wsl`,
 		"tasks peer nobody":                 "unknown peer",

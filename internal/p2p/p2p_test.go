@@ -21,7 +21,7 @@ func TestAPayloadSurvivesCopyingAndNoDamageGoesUnnoticed(t *testing.T) {
 			t.Fatalf("%q is not one plain word", payload)
 		}
 		at := rapid.IntRange(0, len(payload)-1).Draw(t, "at")
-		if got, err := ParsePayload(" " + strings.ToUpper(payload[:at]) + "\r\n" + payload[at:]); !is(got) {
+		if got, err := ParsePayload(" `" + strings.ToUpper(payload[:at]) + "\r\n" + payload[at:] + "`."); !is(got) {
 			t.Fatalf("got %v, %v", got, err)
 		}
 		for _, damaged := range []string{payload[:at], payload[:at] + payload[at+1:], payload[:at] + rapid.StringMatching(`[a-z2-7]`).Draw(t, "typo") + payload[at+1:]} {

@@ -19,7 +19,9 @@ func payloadEncoding() *base32.Encoding {
 	return base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 }
 
-// errDamaged is the error for a payload that is not whole.
+// ErrNoPayload is the error for a word that does not even begin as a payload does.
+var ErrNoPayload = errors.New("a pairing payload begins with " + payloadPrefix)
+
 var errDamaged = errors.New("the pairing payload is damaged or cut short; copy all of the word that /a2a pair prints on the other side")
 
 // Payload is the peer as one word of letters and digits. It holds no secret and grants nothing.
@@ -31,12 +33,15 @@ func (p Peer) Payload() string {
 	return payloadPrefix + payloadEncoding().EncodeToString(packed.Bytes())
 }
 
-// ParsePayload reads a Payload, in any letter case and even if a terminal has broken it into lines.
+// ParsePayload reads a Payload, in any letter case, broken into lines, or copied with the marks around it.
 func ParsePayload(payload string) (Peer, error) {
-	word := strings.ToLower(strings.Join(strings.Fields(payload), ""))
-	word, ok := strings.CutPrefix(word, payloadPrefix)
+	word := strings.Trim(strings.Join(strings.Fields(payload), ""), "`.,")
+	word, ok := strings.CutPrefix(strings.ToLower(word), payloadPrefix)
+	if !ok {
+		return Peer{}, ErrNoPayload
+	}
 	packed, err := payloadEncoding().DecodeString(word)
-	if !ok || err != nil {
+	if err != nil {
 		return Peer{}, errDamaged
 	}
 	unpacker, err := gzip.NewReader(bytes.NewReader(packed))

@@ -61,7 +61,7 @@ func (f *Feature) fetchCard(ctx context.Context, address, token string) (card, e
 	}
 	response, err := f.overHTTP(token).RoundTrip(request)
 	if err != nil {
-		return card{}, callError(at.Host, err)
+		return card{}, fmt.Errorf("no agent card at %s: %w", at, callError(at.Host, err))
 	}
 	defer response.Body.Close()
 	return parseCard(at, io.LimitReader(response.Body, maxCard))

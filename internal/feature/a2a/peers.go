@@ -120,12 +120,14 @@ func (f *Feature) peerOfPayload(ctx context.Context, target string) (peer, error
 	if err != nil {
 		return peer{}, err
 	}
-	other, damaged := p2p.ParsePayload(target)
-	if damaged != nil {
-		other = p2p.Peer{ID: target}
+	other, err := p2p.ParsePayload(target)
+	if errors.Is(err, p2p.ErrNoPayload) {
+		other.ID = target
+	} else if err != nil {
+		return peer{}, err
 	}
 	if other.ID, err = p2p.Check.Do(ctx, link, other); err != nil {
-		return peer{}, cmp.Or(damaged, err)
+		return peer{}, fmt.Errorf("%w; give the payload that /a2a pair prints on the other side, or a URL that starts with http:// or https://", err)
 	}
 	self, err := f.nodeState(ctx)
 	if err == nil && self.ID == other.ID {

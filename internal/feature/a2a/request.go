@@ -104,8 +104,13 @@ func (c *command) Parse(words *action.Words) error {
 	if err == nil {
 		err = c.parseFlags(words)
 	}
-	if c.is("submit", "resume", "trust", "grant") {
+	if c.is("submit", "resume") {
 		c.Message = words.Rest()
+	}
+	for err == nil && c.is("trust", "grant") && !words.Done() { // word by word, which drops quotes
+		var word string
+		word, err = words.Next()
+		c.Message += word + " "
 	}
 	return err
 }
