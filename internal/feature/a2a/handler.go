@@ -56,6 +56,24 @@ func served(t *task, history *int) *wire.Task {
 }
 
 func (h handler) SendMessage(ctx context.Context, request *wire.SendMessageRequest) (wire.SendMessageResult, error) {
+	config := cmp.Or(request.Config, new(wire.SendMessageConfig))
+	done := func(t *task) bool { return config.ReturnImmediately || t.settled() }
+	t, err := h.send(ctx, request, done, func(wire.Event) {})
+	if err != nil {
+		return nil, forPeer(err)
+	}
+	return served(t, config.HistoryLength), nil
+}
+
+func (h handler) SendStreamingMessage(ctx context.Context, request *wire.SendMessageRequest) iter.Seq2[wire.Event, error] {
+	return stream(ctx, func(ctx context.Context, yield func(wire.Event)) error {
+		_, err := h.send(ctx, request, (*task).settled, yield)
+		return err
+	})
+}
+
+// send accepts a message, and yields its task and then what happens to that until it is done.
+func (h handler) send(ctx context.Context, request *wire.SendMessageRequest, done func(*task) bool, yield func(wire.Event)) (*task, error) {
 	a, err := h.check(request)
 	if err != nil {
 		return nil, err
@@ -64,31 +82,10 @@ func (h handler) SendMessage(ctx context.Context, request *wire.SendMessageReque
 	defer w.close()
 	t, err := h.accept(ctx, a)
 	if err != nil {
-		return nil, forPeer(err)
+		return nil, err
 	}
-	config := cmp.Or(request.Config, new(wire.SendMessageConfig))
-	if !config.ReturnImmediately {
-		t, err = h.follow(ctx, w, t, (*task).settled, func(wire.Event) {})
-	}
-	return served(t, config.HistoryLength), forPeer(err)
-}
-
-func (h handler) SendStreamingMessage(ctx context.Context, request *wire.SendMessageRequest) iter.Seq2[wire.Event, error] {
-	return stream(ctx, func(ctx context.Context, yield func(wire.Event)) error {
-		a, err := h.check(request)
-		if err != nil {
-			return err
-		}
-		w := h.watchers.add(a.taskID)
-		defer w.close()
-		t, err := h.accept(ctx, a)
-		if err != nil {
-			return err
-		}
-		yield(served(t, cmp.Or(request.Config, new(wire.SendMessageConfig)).HistoryLength))
-		_, err = h.follow(ctx, w, t, (*task).settled, yield)
-		return err
-	})
+	yield(served(t, cmp.Or(request.Config, new(wire.SendMessageConfig)).HistoryLength))
+	return h.follow(ctx, w, t, done, yield)
 }
 
 func (h handler) SubscribeToTask(ctx context.Context, request *wire.SubscribeToTaskRequest) iter.Seq2[wire.Event, error] {
