@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
+	"sync"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -11,6 +13,7 @@ import (
 	"claw/e2e/rig"
 	"claw/internal/chat"
 	"claw/internal/client"
+	"claw/internal/model/modeltest"
 	"claw/internal/protocol"
 	"claw/internal/store"
 )
@@ -65,4 +68,37 @@ func TestANoticeThatALeavingClientNeverReadWaitsForTheNext(t *testing.T) {
 
 	next := rig.Open(t, g.Owner(), url.Values{"session_id": {"s"}, "follow": {"1"}})
 	next.Take(func(f protocol.Frame) bool { return f.Message == "late news" })
+}
+func TestABackgroundQuestionReachesThePhoneWhileSendIsStillConnected(t *testing.T) {
+	t.Parallel()
+	finish := make(chan struct{})
+	release := sync.OnceFunc(func() { close(finish) })
+	defer release()
+	tg, telegram := withTelegram(t)
+	g := rig.Start(t, free(newModel(t, func(r modeltest.Request) modeltest.Reply {
+		switch {
+		case said(r) != "delegate":
+			return obedient(r)
+		case len(r.LastResults()) == 0:
+			return modeltest.Use("task", fmt.Sprintf(`{"action":"start","prompt":%q}`, `call write {"path":"later.txt","content":"x"}`))
+		}
+		return modeltest.Reply{Text: "It is under way.", Gate: finish}
+	}))+telegram+"[tools]\nask = [\"write\"]\n")
+	tg.Say(tgOwner, "hello")
+	heard(t, tg, tgOwner)
+	own := ownTerminal(t, g)
+	send := own.start("send", "delegate")
+	rig.Contains(t, heard(t, tg, tgOwner), "later.txt", "/approve")
+	rig.Contains(t, own.run("activity", "list", "--action", "message_received"), "later.txt")
+	release()
+	send.until("complete")
+	send.exits(0)
+
+	// The question of the turn that send waits for stays with it.
+	send = own.start("send", `call write {"path":"now.txt","content":"x"}`)
+	rig.Contains(t, send.until("/approve"), "now.txt")
+	rig.Lacks(t, own.run("activity", "list"), "now.txt")
+	own.say("/stop")
+	send.until("complete")
+	send.exits(0)
 }

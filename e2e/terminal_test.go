@@ -278,3 +278,12 @@ func TestDumbTerminalGetsThePlainConsole(t *testing.T) {
 	term.Say("**hello**")
 	rig.Lacks(t, term.Wait("echo: **hello**"), "❯")
 }
+
+func TestTerminalNamesAnAttachedCodingAgentInPlaceOfTheModel(t *testing.T) {
+	t.Parallel()
+	term := tuiOpen(rig.Start(t, free(newModel(t, obedient))+acpDrivers(t, "")), 120, 30)
+	term.Say("/acp attach --cwd " + t.TempDir())
+	rig.Lacks(t, term.Wait("plain is attached"), "main · context")
+	term.Say("/acp detach")
+	term.Wait("main · context")
+}

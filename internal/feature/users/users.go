@@ -95,9 +95,6 @@ func (s *Service) invite(w http.ResponseWriter, r *http.Request, caller api.Call
 		return err
 	}
 	name := text.Line(body.Name, 64)
-	if name == "" {
-		return api.Invalid("give the new member's name")
-	}
 	code, err := s.Invite(r.Context(), name, caller.Token.DeviceID)
 	return api.Result(w, map[string]string{"name": name, "code": code, "next": "Within five minutes, " + name + " sends the gateway: verify " + code}, err)
 }
