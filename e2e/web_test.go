@@ -306,6 +306,12 @@ func webKeyboard(t *testing.T, b browser.Browser) {
 	page.Until(`document.querySelector("#message").value === "/cleartool "`)
 	page.Say("/clear")
 	webShows(t, page, "Stopped.", "/clear", "Session cleared.")
+
+	page.Press("New chat")
+	page.Sees(".welcome", "What can I do")
+	page.Say("status")
+	page.Sees(".answer", "Uptime")
+	page.Sees("main h1", "New chat") // a command names no conversation
 }
 
 func webSecondWindowFollows(t *testing.T, b browser.Browser) {

@@ -20,6 +20,8 @@ export class Sidebar {
   #limit = 100;
   /** Titles by session, also of those that a search hides. @type {Map<string, string>} */
   titles = new Map();
+  /** The session that was listed before the gateway had it. It never will, if its message was a command. */
+  #guessed = "";
 
   /** @param {Promise<Me>} me @param {() => void} changed */
   constructor(me, changed) {
@@ -40,12 +42,15 @@ export class Sidebar {
 
   refresh = newest(() => get("/sessions", { q: this.search.value, limit: String(this.#limit) }), ({ sessions }) => {
     this.#sessions = sessions;
+    this.titles.delete(this.#guessed);
+    this.#guessed = "";
     this.#draw();
   });
 
   /** Lists a new conversation before the gateway does. @param {string} id @param {string} text */
   used(id, text) {
     if (this.titles.has(id) || text.startsWith("/")) return;
+    this.#guessed = id;
     this.#sessions.unshift({ session_id: id, title: text.slice(0, 80) || "Untitled", updated_at: new Date().toISOString() });
     this.#draw();
   }
