@@ -193,7 +193,8 @@ func TestTCPConforms(t *testing.T) {
 func TestMQTTConforms(t *testing.T) {
 	t.Parallel()
 	broker, config := withMQTT(t)
-	conform(t, subject{channel: "mqtt", config: config, guests: true, connect: func(_ *rig.Gateway, n int) rig.Talker {
+	conform(t, subject{channel: "mqtt", config: config, guests: true, connect: func(g *rig.Gateway, n int) rig.Talker {
+		awaitMQTT(t, g, broker)
 		name := []string{"", "/kitchen"}[n]
 		return broker.Topics("claw/command"+name, "claw/response"+name)
 	}})
