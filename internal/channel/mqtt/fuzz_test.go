@@ -37,7 +37,7 @@ func FuzzPayload(f *testing.F) {
 			}
 			return
 		}
-		asked, answered := fields(t, text.Clean(text.Decode(payload))), fields(t, string(answers[0]))
+		asked, answered := fields(t, text.Decode(payload)), fields(t, string(answers[0]))
 		if !reflect.DeepEqual(answered, map[string]any{"id": asked["id"], "text": "answer"}) {
 			t.Fatalf("%v got the answer %v", asked, answered)
 		}

@@ -23,8 +23,8 @@ func decode(payload []byte) (id, message string) {
 	if len(payload) > chat.MaxText { // enough for the gateway to refuse it
 		return "", string(payload[:chat.MaxText+1])
 	}
-	whole := strings.TrimSpace(text.Clean(text.Decode(payload))) // an id that cannot be stored would come again for ever
-	var fields map[string]json.RawMessage                        // not an envelope, whose names would match in any letter case
+	whole := strings.TrimSpace(text.Decode(payload))
+	var fields map[string]json.RawMessage // not an envelope, whose names would match in any letter case
 	if json.Unmarshal([]byte(whole), &fields) != nil || len(fields) != 2 {
 		return "", whole
 	}
