@@ -88,10 +88,10 @@ func stream(fields, content string) string {
 	return fmt.Sprintf("<< %s /Length %d >>\nstream\n%s\nendstream", fields, len(content), content)
 }
 
-// pageWith is a PDF of one page with a font F, a form X, and a font U that has a table of its letters.
+// pageWith is a PDF of one page with a font F, a form X, and fonts S and U with a table of their letters.
 func pageWith(content, form, letters string) []byte {
 	return pdfOf("<< /Type /Pages /Kids [3 0 R] /Count 1 /Resources << /XObject << /X 5 0 R >> /Font << /F << /Encoding /WinAnsiEncoding >> "+
-		"/U << /Encoding /Identity-H /ToUnicode 6 0 R /DescendantFonts [<< /W [1 [600] 2 9 500] >>] >> >> >> >>",
+		"/S << /Encoding << /Differences [1 /g1] >> /ToUnicode 6 0 R >> /U << /Encoding /Identity-H /ToUnicode 6 0 R /DescendantFonts [<< /W [1 [600] 2 9 500] >>] >> >> >> >>",
 		"<< /Type /Page /Parent 2 0 R /Contents 4 0 R >>", stream("", content), stream("/Subtype /Form /Matrix [1 0 0 1 0 -50]", form), stream("", letters))
 }
 
@@ -110,6 +110,7 @@ func contents() map[string]string {
 		"BI /W 2 /H 2 ID \xff)(<EI \x00\xfe>\nEI Q BT /F 10 Tf (after) Tj ET":              "after",
 		"/P <</MCID 0>> BDC % remark\nBT /#46 10 Tf (a(b)\\)\\q\\\r\nc) Tj <41 5> Tj ET":   "a(b))qcAP",
 		"BT /F 10 Tf (kept) Tj <4142":            "kept",
+		"BT /S 10 Tf <010541> Tj ET":             "日flA",
 		"BT /U 10 Tf <000100030006> Tj ET /X Do": "日b本\nform",
 	}
 }
@@ -139,7 +140,7 @@ func TestPDFThatMultipliesItsWorkEndsWithinItsBudget(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"more than its size suggests":  pdfOf(tree...),
 		"could not be read to its end": pageWith("/X Do", form+strings.Repeat(" /X Do", 100), ""),
-		"table cut off":                pageWith("BT /U 9 Tf (table cut off) Tj", "", letters+" <00"),
+		"日":                            pageWith("BT /U 9 Tf <0001> Tj", "", letters+" 9000000000 beginbfchar endbfchar <00"),
 	} {
 		if got, err := Text(t.Context(), data, "", ""); !strings.Contains(got+fmt.Sprint(err), want) {
 			t.Errorf("got %.100q, %v; want %q", got, err, want)

@@ -3,13 +3,15 @@ package document
 import (
 	"cmp"
 	"math"
-	"strings"
+	"slices"
+	"unicode/utf16"
 
 	"github.com/ledongthuc/pdf"
 )
 
 type font struct {
-	encoding   pdf.TextEncoding
+	letters    map[int]string   // by code
+	encoding   pdf.TextEncoding // for the other codes, or nil
 	codeBytes  int
 	widths     map[int]float64 // in thousandths of the font's size
 	usualWidth float64
@@ -23,8 +25,14 @@ func (r *reading) loadFont(v pdf.Value) *font {
 		return known
 	}
 	simple := pdf.Font{V: v}
-	f := &font{encoding: r.encodingOf(simple), codeBytes: 1, widths: map[int]float64{}, usualWidth: 500}
+	f := &font{letters: map[int]string{}, codeBytes: 1, widths: map[int]float64{}, usualWidth: 500}
 	r.fonts[key] = f
+	table, encoding := v.Key("ToUnicode"), v.Key("Encoding")
+	tableAlone := encoding.IsNull() || encoding.Name() == "Identity-H"
+	if table.IsNull() || !tableAlone { // else the library would read the table too
+		f.encoding = simple.Encoder()
+	}
+	r.readLetters(f, table)
 	first, scale := simple.FirstChar(), cmp.Or(1000*v.Key("FontMatrix").Index(0).Float64(), 1)
 	for i, width := range simple.Widths() {
 		f.widths[first+i] = width * scale
@@ -36,13 +44,52 @@ func (r *reading) loadFont(v pdf.Value) *font {
 	return f
 }
 
-// encodingOf does without a table of letters that is cut off within a code, from which the library would never return.
-func (r *reading) encodingOf(f pdf.Font) pdf.TextEncoding {
-	table, _ := r.content(f.V.Key("ToUnicode")) // the library reports damage itself
-	if strings.HasSuffix(strings.TrimRight(table, spaces+"0123456789abcdefABCDEF"), "<") {
-		return new(pdf.Font).Encoder()
+// readLetters reads as much as it can of the table that says which letters a font's codes stand for.
+func (r *reading) readLetters(f *font, table pdf.Value) {
+	content, _ := r.content(table)
+	for operator, operands := range operations(content) {
+		for operator == "endbfchar" && len(operands) >= 2 {
+			f.letters[codeOf(operands[0].text)] = string(utf16.Decode(unitsOf(operands[1].text)))
+			operands = operands[2:]
+		}
+		for operator == "endbfrange" && len(operands) >= 3 {
+			operands = r.readRange(f, codeOf(operands[0].text), codeOf(operands[1].text), operands[2:])
+		}
 	}
-	return f.Encoder()
+}
+
+// readRange takes the letters of some codes off the operands: an array of all, or the first of a run.
+func (r *reading) readRange(f *font, first, last int, operands []operand) (rest []operand) {
+	if operands[0].inArray {
+		for code := first; len(operands) > 0 && operands[0].inArray; code++ {
+			f.letters[code] = string(utf16.Decode(unitsOf(operands[0].text)))
+			operands = operands[1:]
+		}
+		return operands
+	}
+	units := unitsOf(operands[0].text)
+	for code := first; code <= last && len(units) > 0; code++ {
+		r.spend(entryCost + len(units))
+		f.letters[code] = string(utf16.Decode(units))
+		units[len(units)-1]++
+	}
+	return operands[1:]
+}
+
+func codeOf(raw string) int {
+	var code uint16
+	for i := range len(raw) {
+		code = code<<8 | uint16(raw[i])
+	}
+	return int(code)
+}
+
+// unitsOf reads UTF-16, or a single byte.
+func unitsOf(raw string) (units []uint16) {
+	for pair := range slices.Chunk([]byte(raw), 2) {
+		units = append(units, uint16(codeOf(string(pair))))
+	}
+	return units
 }
 
 // readWidths reads runs of two forms: "first [width …]" and "first last width".
@@ -59,20 +106,22 @@ func (r *reading) readWidths(f *font, runs pdf.Value) {
 		i++
 		width := runs.Index(i + 1).Float64()
 		for code := max(first, 0); code <= min(int(next.Int64()), math.MaxUint16); code++ {
-			r.spend(1)
+			r.spend(entryCost)
 			f.widths[code] = width
 		}
 	}
 }
 
-// width is how far a string takes the pen.
-func (f *font) width(raw string, size, spacing float64) (sum float64) {
-	for ; len(raw) >= f.codeBytes; raw = raw[f.codeBytes:] {
-		code := int(raw[0])
-		if f.codeBytes == 2 {
-			code = code<<8 | int(raw[1])
+// glyph returns the letters that one code stands for, and its width in sizes of the font.
+func (f *font) glyph(raw string) (letters string, width float64) {
+	code := codeOf(raw)
+	letters, known := f.letters[code]
+	if !known {
+		letters = "\uFFFD"
+		if f.encoding != nil {
+			letters = f.encoding.Decode(raw)
 		}
-		sum += cmp.Or(f.widths[code], f.usualWidth)/1000*size + spacing
+		f.letters[code] = letters
 	}
-	return sum
+	return letters, cmp.Or(f.widths[code], f.usualWidth) / 1000
 }

@@ -42,13 +42,14 @@ func FuzzPDFContent(f *testing.F) {
 	for content := range contents() {
 		f.Add(content, form, letters)
 	}
+	f.Add("/U Tf", "", "<\x98")
 	f.Fuzz(func(t *testing.T, content, form, letters string) {
 		got, err := readPDF(t, pageWith(content, form, letters))
 		if err != nil {
 			t.Fatalf("one page spoils the file: %v", err)
 		}
-		// Without forms and the library's tables of letters, nothing is damage.
-		if !strings.Contains(content, "Do") && !strings.ContainsAny(content, "U#") && strings.Contains(got, "[Page 1 could not") {
+		// Only forms and ranges of letters can use up the budget, and nothing else is damage.
+		if !strings.Contains(content, "Do") && !strings.Contains(letters, "endbfrange") && strings.Contains(got, "[Page 1 could not") {
 			t.Fatalf("got %q", got)
 		}
 	})

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// The PDF library's own reader of page content stops at a picture in the
-// text, and never returns from a string that was cut off. Hence this one.
+// The PDF library's own reader of page content and of fonts' tables stops at a picture
+// in the text, and never returns from a string that was cut off. Hence this one.
 
 const (
 	spaces     = "\x00\t\n\f\r "
@@ -18,8 +18,9 @@ const (
 
 // An operand is a number, or else a string or a name.
 type operand struct {
-	number float64
-	text   string
+	number  float64
+	text    string
+	inArray bool
 }
 
 // operations yields each operator of a page's content with its operands, among
@@ -27,6 +28,7 @@ type operand struct {
 func operations(content string) iter.Seq2[string, []operand] {
 	return func(yield func(string, []operand) bool) {
 		var operands []operand
+		var inArray bool
 		for rest := content; rest != ""; {
 			var token string
 			switch first := rest[0]; {
@@ -36,7 +38,7 @@ func operations(content string) iter.Seq2[string, []operand] {
 				rest = rest[2:]
 			case first == '<':
 				token, rest, _ = strings.Cut(rest[1:], ">")
-				operands = append(operands, operand{text: fromHex(token)})
+				operands = append(operands, operand{text: fromHex(token), inArray: inArray})
 			case first == '(':
 				token, rest = cutLiteral(rest[1:])
 				operands = append(operands, operand{text: token})
@@ -44,6 +46,8 @@ func operations(content string) iter.Seq2[string, []operand] {
 				token, rest = cutBefore(rest[1:], delimiters)
 				name, _ := url.PathUnescape(strings.ReplaceAll(token, "#", "%")) // a malformed one names nothing
 				operands = append(operands, operand{text: name})
+			case first == '[' || first == ']':
+				inArray, rest = first == '[', rest[1:]
 			case strings.IndexByte(delimiters, first) >= 0:
 				rest = rest[1:]
 			case strings.IndexByte("+-.0123456789", first) >= 0:

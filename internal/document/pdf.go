@@ -16,6 +16,7 @@ import (
 const (
 	leastBudget   = 8 << 20
 	budgetPerByte = 100
+	entryCost     = 4 // in a font's tables
 	readCost      = 128
 	objectCost    = 512 // of looking up a page, a font or a form
 

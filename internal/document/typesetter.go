@@ -158,11 +158,16 @@ func (t *typesetter) show(raw string) {
 	if raw == "" || t.font == nil {
 		return
 	}
-	piece := t.font.encoding.Decode(raw)
-	t.spend(len(piece))
-	t.separate(piece)
-	t.out.WriteString(piece)
-	t.advance += t.font.width(raw, t.size, t.spacing)
+	for first := true; len(raw) >= t.font.codeBytes; first = false {
+		letters, width := t.font.glyph(raw[:t.font.codeBytes])
+		t.spend(len(letters))
+		if first {
+			t.separate(letters)
+		}
+		t.out.WriteString(letters)
+		t.advance += width*t.size + t.spacing
+		raw = raw[t.font.codeBytes:]
+	}
 	pen := t.pen()
 	t.endX, t.endY = pen[4], pen[5]
 }
