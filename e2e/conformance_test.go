@@ -194,7 +194,7 @@ func TestMQTTConforms(t *testing.T) {
 	t.Parallel()
 	broker, config := withMQTT(t)
 	conform(t, subject{channel: "mqtt", config: config, guests: true, connect: func(g *rig.Gateway, n int) rig.Talker {
-		awaitMQTT(t, g, broker)
+		g.AwaitChannel("mqtt")
 		name := []string{"", "/kitchen"}[n]
 		return broker.Topics("claw/command"+name, "claw/response"+name)
 	}})

@@ -20,17 +20,10 @@ func withMQTT(t *testing.T) (*rig.Broker, string) {
 	return broker, fmt.Sprintf("[channels]\nactive = [\"mqtt\"]\n[channels.mqtt]\nbroker = %q\n", broker.URL())
 }
 
-// awaitMQTT waits until Claw has subscribed. On PostgreSQL a channel whose lease is not yet claimed counts as up, too.
-func awaitMQTT(t *testing.T, g *rig.Gateway, broker *rig.Broker) {
-	t.Helper()
-	rig.Eventually(t, "Claw connects to the broker", func() bool { return strings.Contains(broker.Log.String(), " as claw") })
-	g.AwaitChannel("mqtt")
-}
-
 // mqttPair pairs the topic claw/command/NAME with a code of the owner's.
 func mqttPair(t *testing.T, g *rig.Gateway, broker *rig.Broker, name string) *rig.Topics {
 	t.Helper()
-	awaitMQTT(t, g, broker)
+	g.AwaitChannel("mqtt")
 	device := broker.Topics("claw/command/"+name, "claw/response/"+name)
 	rig.Tell(t, device, "verify "+rig.After(t, g.Ask("pair"), "code: "), "Device paired successfully!", "guest")
 	return device
@@ -69,7 +62,7 @@ func TestMQTTBrokerRulesOfTheManualKeepDevicesApart(t *testing.T) {
 	rig.Must(t, os.WriteFile(acl, []byte(rules), 0o600))
 	broker := rig.StartBroker(t, fmt.Sprintf("listener %d 127.0.0.1\npassword_file %s\nacl_file %s", port, mqttPasswords(t, "claw", "kitchen", "garage"), acl))
 	g := rig.Start(t, fmt.Sprintf("[channels]\nactive = [\"mqtt\"]\n[channels.mqtt]\nbroker = \"mqtt://127.0.0.1:%d\"\nusername = \"claw\"\npassword = \"sesame\"\n", port))
-	awaitMQTT(t, g, broker)
+	g.AwaitChannel("mqtt")
 	kitchen := broker.Topics("", "claw/response/kitchen")
 	for _, try := range [][2]string{{"garage", "help"}, {"kitchen", "status"}} {
 		broker.Publish("", "-p", fmt.Sprint(port), "-u", try[0], "-P", "sesame", "-q", "1", "-t", "claw/command/kitchen", "-m", try[1])
@@ -92,7 +85,7 @@ func TestMQTTIgnoresRetainedCommandsAndKnowsAnIDThatComesTwice(t *testing.T) {
 	device := broker.Topics("claw/command/a", "claw/response/a")
 	model := newModel(t, obedient)
 	g := rig.Start(t, free(model)+"[security]\ndeny_by_default = false\n"+config)
-	awaitMQTT(t, g, broker)
+	g.AwaitChannel("mqtt")
 
 	for _, step := range [][2]string{
 		{`{"id": 7, "text": "once"}`, `{"id":7,"text":"echo: once"}`},
@@ -119,7 +112,7 @@ func TestMQTTSubscribesAgainAfterTheBrokerForgetsAndDelaysNobodyMeanwhile(t *tes
 	t.Parallel()
 	broker, config := withMQTT(t)
 	g := rig.Start(t, free(newModel(t, obedient))+config)
-	awaitMQTT(t, g, broker)
+	g.AwaitChannel("mqtt")
 	broker.Kill()
 	rig.Eventually(t, "status shows the outage", func() bool { return strings.Contains(g.Ask("status"), "mqtt: down, reconnecting: ") })
 	rig.Contains(t, g.Ask("hello"), "echo: hello")

@@ -27,7 +27,7 @@ broker = "mqtt://localhost:%d"
 topic_command = "oneclaw/command"
 topic_response = "oneclaw/response"
 `, port, broker.Port))
-	awaitMQTT(t, g, broker)
+	g.AwaitChannel("mqtt")
 	g.AwaitChannel("telegram")
 	cli := rig.Converse(t, g.Command(t.Context()))
 	code := func() string { return rig.After(t, rig.Tell(t, cli, "pair", "/invite"), "Pairing code: ") }

@@ -23,11 +23,12 @@ type link struct {
 	host    Host // nil for a channel that only one gateway may run
 	pace    *pace
 
-	mu       sync.Mutex
-	leading  bool // this gateway runs the channel
-	up       bool
-	lastErr  error
-	reported bool // the owner has heard of lastErr
+	mu        sync.Mutex
+	leading   bool // this gateway runs the channel
+	elsewhere bool // another one does
+	up        bool
+	lastErr   error
+	reported  bool // the owner has heard of lastErr
 }
 
 func newLink(g *Gateway, c Channel) *link {
@@ -44,12 +45,12 @@ func (l *link) keepRunning(ctx context.Context) {
 		l.supervise(ctx)
 		return
 	}
-	_ = l.g.DB.Lead(ctx, "channel "+l.name, func(ctx context.Context) error {
-		l.set(func() { l.leading = true })
+	_ = l.g.DB.LeadOr(ctx, "channel "+l.name, func(ctx context.Context) error {
+		l.set(func() { l.leading, l.elsewhere = true, false })
 		defer l.set(func() { l.leading = false })
 		l.supervise(ctx)
 		return nil
-	})
+	}, func() { l.set(func() { l.elsewhere = true }) })
 }
 
 func (l *link) set(change func()) {
@@ -209,14 +210,14 @@ func (g *Gateway) Health(channel string) (health ChannelHealth, ok bool) {
 	switch {
 	case l.up:
 		health.Up, health.State = true, "up"
+	case l.elsewhere:
+		health.Up, health.State = true, "on another gateway"
 	case IsPermanent(l.lastErr):
 		health.State = "stopped: " + l.lastErr.Error()
 	case errors.As(l.lastErr, new(parked)):
 		health.State = "waiting: " + l.lastErr.Error()
 	case l.lastErr != nil:
 		health.State = "down, reconnecting: " + l.lastErr.Error()
-	case l.host == nil && !l.leading && g.DB.Postgres():
-		health.Up, health.State = true, "on another gateway"
 	default:
 		health.State = "connecting"
 	}

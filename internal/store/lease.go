@@ -24,10 +24,18 @@ func (db *DB) Claim(ctx context.Context, name string) (held context.Context, rel
 // Lead runs fn on one gateway at a time: it waits for the lease of that name,
 // and waits again if the lease is lost. It returns what fn returns otherwise.
 func (db *DB) Lead(ctx context.Context, name string, fn func(context.Context) error) error {
+	return db.LeadOr(ctx, name, fn, func() {})
+}
+
+// LeadOr is Lead, and calls follow each time it finds that another gateway has the lease.
+func (db *DB) LeadOr(ctx context.Context, name string, fn func(context.Context) error, follow func()) error {
 	vacant := clock.NewBell()
 	defer db.OnGap(vacant.Ring)()
 	for {
-		if held, release, err := db.Claim(ctx, name); err == nil {
+		held, release, err := db.Claim(ctx, name)
+		if errors.Is(err, ErrClaimed) {
+			follow()
+		} else if err == nil {
 			err = fn(held)
 			lost := errors.Is(context.Cause(held), ErrLeaseLost) || errors.Is(err, ErrLeaseLost)
 			release()
