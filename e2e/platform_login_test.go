@@ -168,8 +168,11 @@ func TestAFloodOfLoginsKeepsNobodyOutAndIsNotStored(t *testing.T) {
 	ticket, denied := begin(), begin()
 	confirm := "/login " + ticket.ShortCode + " confirm"
 	rig.Contains(t, poll(ticket.Secret)+g.Ask(confirm)+poll(ticket.Secret), `{"code":4013}`, "Confirm only if", `{"code":4012}`)
-	g.Ask(confirm)
-	rig.Lacks(t, poll(ticket.ShortCode)+poll(ticket.Secret+"A")+poll("9"+ticket.Secret), "access_token")
+	rig.Lacks(t, g.Ask(confirm), "Signed in") // the code could be mistyped or late, for all that Claw knows
+	rig.Lacks(t, poll(ticket.ShortCode)+poll(ticket.Secret+"A"), "access_token")
+	for _, end := range []time.Duration{-time.Second, time.Hour} { // a client can make up a secret, but no longer life for it
+		rig.Contains(t, poll(fmt.Sprint(time.Now().Add(end).Unix(), "-SECRET")), `{"code":4008}`)
+	}
 	rig.Contains(t, poll(ticket.Secret), "access_token")
 	rig.Contains(t, poll(ticket.Secret), `{"code":4008}`)
 	g.Ask("/login " + denied.ShortCode + " deny")

@@ -18,11 +18,13 @@ func newSecret(expires time.Time) string {
 	return strconv.FormatInt(expires.Unix(), 10) + "-" + rand.Text() + rand.Text()
 }
 
-// isLive reports whether a secret has yet to reach its end.
+// isLive reports whether a secret is in the minutes before its end. A client can make up a secret, and give it any end.
 func isLive(secret string) bool {
+	const clockSkew = time.Minute // between gateways
 	start, _, _ := strings.Cut(secret, "-")
 	expires, err := strconv.ParseInt(start, 10, 64)
-	return err == nil && time.Now().Unix() < expires
+	now := time.Now()
+	return err == nil && now.Unix() < expires && expires <= now.Add(life+clockSkew).Unix()
 }
 
 func newShortCode() string { return legible(rand.Text()[:shortLength]) }

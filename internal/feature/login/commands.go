@@ -59,6 +59,9 @@ func (d *Desk) login(ctx context.Context, call *action.Call, args loginArgs) (an
 			return tx.Exec(`UPDATE logins SET expires_at = $2 WHERE hash = $1`, l.key, store.Now())
 		case args.Answer == "confirm" && l.userID != "": // only after the question, or one crafted link would do it all
 			reply = chat.Reply{Text: fmt.Sprintf("Signed in %q. /devices lists it, and /unpair signs it out.", l.label())}
+			if l.address == "" { // nothing shows whether a client waits with this long code
+				reply.Text = "Confirmed. If a program still waits with that code, it is signed in: /devices lists it, and /unpair signs it out."
+			}
 			return tx.Exec(`UPDATE logins SET confirmed = TRUE WHERE hash = $1`, l.key)
 		}
 		reply = l.question(call.User)
