@@ -58,6 +58,32 @@ func TestTheOwnerInvitesPlansGrantsAndRemoves(t *testing.T) {
 	}
 }
 
+func TestAUserIsRemovedWithALongLogAndAWorkspaceInDisorder(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, free(newModel(t, obedient)))
+	user, own := g.AddUser("Bob", chat.Member), ownTerminal(t, g)
+	own.say("hello")
+	for _, session := range []string{"a", "b"} {
+		terminalOf(t, g, user).say("hello", "--session-id", session)
+	}
+	for range 7 { // 256 entries in each session, which is several batches
+		_, err := g.DB().Exec(t.Context(), `INSERT INTO log (conversation, space, kind, text, detail, created_at)
+			SELECT conversation, space, kind, text, detail, created_at FROM log WHERE space = $1`, user.ID)
+		rig.Must(t, err)
+	}
+	workspace, elsewhere := filepath.Join(filepath.Dir(g.Workspace()), user.ID), cliFile(t, t.TempDir(), "kept.txt", "kept")
+	rig.Must(t, os.MkdirAll(workspace, 0o700))
+	rig.Must(t, os.Symlink(filepath.Dir(elsewhere), filepath.Join(workspace, "overflow")))
+
+	own.run("users", "remove", "bob", "--yes")
+	if n, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM log`); n != 2 {
+		t.Errorf("%d entries are left, want the owner's 2: %v", n, err)
+	}
+	if _, err := os.Stat(workspace); err == nil || cliFileText(t, elsewhere) != "kept" {
+		t.Error("the workspace is left, or a file outside it has changed")
+	}
+}
+
 func TestBackupAndRestoreWorkWhileTheGatewayRuns(t *testing.T) {
 	t.Parallel()
 	g := rig.NewOn(t, "", free(newModel(t, obedient))).Start()

@@ -1,7 +1,6 @@
 package users
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -18,10 +17,15 @@ func (s *Service) remove(_ http.ResponseWriter, r *http.Request, user chat.User)
 	if user.Rank == chat.Owner {
 		return nil, api.Invalid("the owner cannot be removed")
 	}
-	if err := s.clearConversations(r.Context(), user.ID); err != nil {
+	g, result := s.Server.Gateway, map[string]any{"removed": true, "user_id": user.ID}
+	conversations, err := conversationsOf(g.DB.Read(r.Context()), user.ID)
+	if err != nil {
 		return nil, err
 	}
-	g, result := s.Server.Gateway, map[string]any{"removed": true, "user_id": user.ID}
+	// Clear works in small steps, so that the transaction below does not hold up everyone's writes.
+	for _, conversation := range conversations {
+		_ = s.Agent.Clear(r.Context(), conversation, user.ID) // the user can make it fail, and what it leaves goes below
+	}
 	if err := g.DB.Write(r.Context(), func(tx *store.Tx) error {
 		devices, err := g.Directory.Devices(tx, user.ID)
 		if err != nil {
@@ -47,20 +51,6 @@ func (s *Service) remove(_ http.ResponseWriter, r *http.Request, user chat.User)
 
 func conversationsOf(r store.Reader, userID string) ([]string, error) {
 	return store.All(r, store.Column[string], `SELECT DISTINCT conversation FROM log WHERE space = $1`, userID)
-}
-
-// clearConversations works in small steps, so that the one transaction which removes the user does not hold up everyone's writes.
-func (s *Service) clearConversations(ctx context.Context, userID string) error {
-	conversations, err := conversationsOf(s.Server.Gateway.DB.Read(ctx), userID)
-	if err != nil {
-		return err
-	}
-	for _, conversation := range conversations {
-		if err := s.Agent.Clear(ctx, conversation, userID); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // removeSpace also deletes folders that are read-only, as Go's module cache is.
