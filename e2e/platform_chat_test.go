@@ -1,15 +1,20 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"claw/e2e/rig"
 	"claw/internal/chat"
+	"claw/internal/client"
 	"claw/internal/model/modeltest"
+	"claw/internal/protocol"
 )
 
 func TestSendPipedThroughJqYieldsTheReplyOnce(t *testing.T) {
@@ -20,6 +25,39 @@ func TestSendPipedThroughJqYieldsTheReplyOnce(t *testing.T) {
 	if out, err := pipeline.CombinedOutput(); err != nil || string(out) != "echo: a brief" {
 		t.Fatalf("got %q, %v", out, err)
 	}
+}
+
+func TestAnErrorThatJqWouldHideShowsOnTheTerminal(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	for command, want := range map[string]string{"send --session-id=? hello": "claw: A session id is", "files delete nope": "claw: That file does not"} {
+		g.Terminal(200, 20, "sh", "-c", `set -f; "$0" `+command+` | `+rig.Need(t, "jq")+` -r .content`).Wait(want)
+		rig.Lacks(t, ownTerminal(t, g).exits(1, strings.Fields(command)...), "claw: ") // a script's stderr stays empty
+	}
+}
+
+func TestSendWaitsForAGatewayThatIsStarting(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	beacon := filepath.Join(g.Home, protocol.BeaconFile)
+	afterCrash := fmt.Sprintf(`{"url":"http://127.0.0.1:%d","secret":"dead"}`, rig.FreePort(t))
+	rig.Must(t, os.Remove(client.CredentialsPath(g.Home)))
+	for _, firstSeen := range []string{"{}", afterCrash} {
+		// Through a pipe, send sees the home as it was before the start. The gateway is there when it looks again.
+		rig.Must(t, os.Rename(beacon, beacon+".true"))
+		rig.Must(t, exec.Command("mkfifo", beacon).Run())
+		send := ownTerminal(t, g).start("send", "status")
+		pipe, err := os.OpenFile(beacon, os.O_WRONLY, 0)
+		rig.Must(t, err)
+		rig.Must(t, os.Rename(beacon+".true", beacon))
+		_, err = pipe.WriteString(firstSeen)
+		rig.Must(t, errors.Join(err, pipe.Close()))
+		send.until("Uptime")
+		send.until("complete")
+		send.exits(0)
+	}
+	g.Kill()
+	rig.Contains(t, ownTerminal(t, g).exits(1, "send", "status"), "no gateway answers")
 }
 
 func TestTheUsualWaysToTypeACommandWork(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"claw/internal/clock"
 	"claw/internal/config"
 	"claw/internal/console"
+	"claw/internal/protocol"
 	"claw/internal/tui"
 )
 
@@ -106,7 +107,7 @@ func interactive() bool { return isTerminal(os.Stdin) }
 
 // attach opens the console of the gateway that has the home.
 func attach(ctx context.Context, home string) error {
-	gateway, err := awaitGateway(ctx, home, 5*time.Second)
+	gateway, err := awaitGateway(ctx, home, protocol.Beacon{}, 5*time.Second)
 	if err != nil {
 		return err
 	}
@@ -117,12 +118,13 @@ func attach(ctx context.Context, home string) error {
 const startupPoll = 20 * time.Millisecond
 
 // awaitGateway returns the owner's client of the home's gateway, which may still be starting.
-func awaitGateway(ctx context.Context, home string, patience time.Duration) (*client.Client, error) {
+// It passes over a stale beacon, such as a crash leaves.
+func awaitGateway(ctx context.Context, home string, stale protocol.Beacon, patience time.Duration) (*client.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
 		gateway, err := client.Local(home)
-		if err == nil && gateway.URL != "" {
+		if err == nil && gateway.URL != "" && gateway.Beacon != stale {
 			return gateway, nil
 		}
 		if !clock.Sleep(ctx, startupPoll) {

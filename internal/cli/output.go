@@ -54,6 +54,7 @@ func report(value any, err error) error {
 	if err == nil {
 		return emit(value)
 	}
+	showOnTerminal(err)
 	code := exitFailed
 	if client.Status(err) == http.StatusUnauthorized {
 		code = exitSignedOut
@@ -105,10 +106,15 @@ func emitError(code, message string) error {
 
 // failWith prints the error event that ends a command, and returns its exit code.
 func failWith(exit exitCode, code string, err error) error {
-	if isTerminal(os.Stderr) && !isTerminal(os.Stdout) { // a filter such as jq would hide the event
+	showOnTerminal(err)
+	return cmp.Or(emitError(code, err.Error()), error(exit))
+}
+
+// showOnTerminal repeats an error that a filter such as jq would hide.
+func showOnTerminal(err error) {
+	if isTerminal(os.Stderr) && !isTerminal(os.Stdout) {
 		fmt.Fprintln(os.Stderr, "claw:", text.Printable(err.Error()))
 	}
-	return cmp.Or(emitError(code, err.Error()), error(exit))
 }
 
 // failChat is failWith for the error, if any, of a command that holds a socket.

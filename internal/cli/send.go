@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -55,8 +56,9 @@ func (f chatFlags) open(ctx context.Context, home string, query url.Values) (*cl
 		return nil, err
 	}
 	conversation, err := gateway.Chat(ctx, query)
-	if err != nil && gateway.AwaitsHome() { // it may be starting, as after `claw serve &`
-		if started, absent := awaitGateway(ctx, home, time.Second); absent == nil {
+	absent := errors.As(err, new(*client.Unreachable)) || client.Status(err) == http.StatusUnauthorized
+	if absent && !gateway.Chosen() { // it may be starting, as after `claw serve &`
+		if started, err := awaitGateway(ctx, home, gateway.Beacon, time.Second); err == nil {
 			return started.Chat(ctx, query)
 		}
 	}

@@ -21,11 +21,11 @@ var ErrNotAuthenticated = errors.New("Not authenticated. Start a gateway with `c
 
 // A Client is one user's access to one gateway. Goroutines may share it.
 type Client struct {
-	Home string
-	URL  string
+	Home   string
+	URL    string
+	Beacon protocol.Beacon // set if the gateway is this home's own
 
-	beacon  protocol.Beacon // set if the gateway is this home's own
-	missing error           // says why there are no credentials
+	missing error // says why there are no credentials
 
 	mu          sync.Mutex
 	credentials Credentials
@@ -58,7 +58,7 @@ func New(home string) (*Client, error) {
 		c.missing = fmt.Errorf("%w (the saved credentials are for %s)", ErrNotAuthenticated, issuer)
 	}
 	if sameGateway(c.URL, beacon.URL) && (c.credentials.AccessToken == "" || c.credentials.Provider == LocalProvider) {
-		c.beacon = beacon
+		c.Beacon = beacon
 	}
 	return c, nil
 }
@@ -66,8 +66,8 @@ func New(home string) (*Client, error) {
 // Local returns the owner's client of the gateway that runs on a home, whatever the environment and the credentials say.
 func Local(home string) (*Client, error) {
 	c := &Client{Home: home, missing: ErrNotAuthenticated}
-	err := readJSON(filepath.Join(home, protocol.BeaconFile), &c.beacon)
-	c.URL = c.beacon.URL
+	err := readJSON(filepath.Join(home, protocol.BeaconFile), &c.Beacon)
+	c.URL = c.Beacon.URL
 	return c, err
 }
 
@@ -96,12 +96,7 @@ func (c *Client) Chosen() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	loggedIn := c.credentials.Provider != "" && c.credentials.Provider != LocalProvider
-	return c.beacon.Secret == "" && (loggedIn || variable("CLAW_API_URL") != "")
-}
-
-// AwaitsHome reports whether the client is meant for this home's own gateway, which was not running when it was made.
-func (c *Client) AwaitsHome() bool {
-	return c.beacon.URL == "" && !c.Chosen() && !c.FromEnvironment()
+	return c.Beacon.Secret == "" && (loggedIn || variable("CLAW_API_URL") != "")
 }
 
 // FromEnvironment reports whether the tokens are those of CLAW_ACCESS_TOKEN and CLAW_REFRESH_TOKEN.

@@ -51,7 +51,7 @@ func (c *Client) authorised(ctx context.Context, request func(token string) erro
 
 // renew gets new tokens. Of the processes that share a home, one asks the gateway and the others read what it saved.
 func (c *Client) renew(ctx context.Context) error {
-	if c.beacon.Secret == "" && c.credentials.RefreshToken == "" {
+	if c.Beacon.Secret == "" && c.credentials.RefreshToken == "" {
 		return c.missing
 	} else if !c.stored {
 		return c.refresh(ctx)
@@ -69,7 +69,7 @@ func (c *Client) renew(ctx context.Context) error {
 		case !same && saved.AccessToken != "" && saved.Provider != LocalProvider: // another login has the file now
 			c.stored = false
 			return c.refresh(ctx)
-		case !same && c.beacon.Secret == "": // logged out meanwhile
+		case !same && c.Beacon.Secret == "": // logged out meanwhile
 			return c.missing
 		}
 		if err := c.refresh(ctx); err != nil {
@@ -82,12 +82,12 @@ func (c *Client) renew(ctx context.Context) error {
 // refresh asks the gateway. A client with nowhere to save a new refresh token keeps its old one.
 func (c *Client) refresh(ctx context.Context) error {
 	var tokens protocol.Tokens
-	body := map[string]any{"refresh_token": cmp.Or(c.beacon.Secret, c.credentials.RefreshToken), "keep": !c.stored}
+	body := map[string]any{"refresh_token": cmp.Or(c.Beacon.Secret, c.credentials.RefreshToken), "keep": !c.stored}
 	if err := c.DoOpen(ctx, http.MethodPost, "/auth/refresh", body, &tokens); err != nil {
 		return err
 	}
-	if c.beacon.Secret != "" {
-		c.credentials = NewCredentials(LocalProvider, c.beacon.URL, tokens)
+	if c.Beacon.Secret != "" {
+		c.credentials = NewCredentials(LocalProvider, c.Beacon.URL, tokens)
 	} else {
 		c.credentials.renew(tokens)
 	}
