@@ -2,14 +2,18 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket/wsjson"
+	"golang.org/x/sync/errgroup"
 
 	"claw/e2e/rig"
 	"claw/internal/chat"
+	"claw/internal/client"
 	"claw/internal/protocol"
 	"claw/internal/store/storetest"
 )
@@ -145,6 +149,33 @@ func TestAStalledWatcherDelaysNobodyAndNothingIsMissed(t *testing.T) {
 		}
 	}
 	rig.Must(t, <-published)
+}
+
+func TestPostsAtOnceKeepToTheHourlyLimit(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, "")
+	publish := func(c *client.Client) error {
+		return c.Do(rig.Context(t), "POST", "/activities", map[string]string{"action": "publish", "title": "news"}, nil)
+	}
+	owner := g.Owner()
+	var posts errgroup.Group
+	posts.SetLimit(16)
+	var refused atomic.Int32
+	for range 320 {
+		posts.Go(func() error {
+			err := publish(owner)
+			if client.Status(err) != http.StatusTooManyRequests {
+				return err
+			}
+			refused.Add(1)
+			return nil
+		})
+	}
+	rig.Must(t, posts.Wait())
+	if refused.Load() != 20 {
+		t.Fatalf("%d of 320 were refused, want 20", refused.Load())
+	}
+	rig.Must(t, publish(g.AddUser("Bob", chat.Member).Client))
 }
 
 func TestActivityAndLoginsCrossGateways(t *testing.T) {

@@ -69,6 +69,7 @@ func TestANoticeThatALeavingClientNeverReadWaitsForTheNext(t *testing.T) {
 	next := rig.Open(t, g.Owner(), url.Values{"session_id": {"s"}, "follow": {"1"}})
 	next.Take(func(f protocol.Frame) bool { return f.Message == "late news" })
 }
+
 func TestABackgroundQuestionReachesThePhoneWhileSendIsStillConnected(t *testing.T) {
 	t.Parallel()
 	finish := make(chan struct{})

@@ -38,6 +38,7 @@ func TestWeb(t *testing.T) {
 		"ABackgroundResultShowsOnceAsWritten":   webBackgroundResult,
 		"AMessageThatJoinsATurnKeepsItsPlace":   webJoinedMessage,
 		"CommandsCompleteAndEscapeStops":        webKeyboard,
+		"AnAttachedCodingAgentIsNamed":          webCodingAgent,
 		"ASecondWindowFollows":                  webSecondWindowFollows,
 		"ConversationsAreSearchedAndPaged":      webSearchAndPages,
 		"DroppedFilesReachTheModel":             webFilesReachTheModel,
@@ -312,6 +313,17 @@ func webKeyboard(t *testing.T, b browser.Browser) {
 	page.Say("status")
 	page.Sees(".answer", "Uptime")
 	page.Sees("main h1", "New chat") // a command names no conversation
+}
+
+func webCodingAgent(t *testing.T, b browser.Browser) {
+	page := webOpen(t, b, rig.Start(t, acpDrivers(t, "")))
+	const wantsModel = `document.querySelector(".banner:not([hidden])")`
+	page.Until(`!!` + wantsModel)
+	page.Say("/acp attach --cwd " + t.TempDir())
+	page.Sees("header .status", "plain is attached")
+	page.Until(`!` + wantsModel)
+	page.Say("/acp detach")
+	page.Until(`!!` + wantsModel + ` && !document.querySelector("header .status").innerText`)
 }
 
 func webSecondWindowFollows(t *testing.T, b browser.Browser) {
