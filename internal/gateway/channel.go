@@ -26,7 +26,7 @@ type Channel interface {
 type Inbox interface {
 	// Accept returns nil once the messages are stored, answered or refused, and
 	// only then may the channel acknowledge them. After an error it must not:
-	// the sender has been told, and may deliver them again.
+	// the sender has been told or will be answered, and may deliver them again.
 	Accept(ctx context.Context, messages ...chat.Message) error
 	// Ready reports that the channel is connected, and sends what waits for it.
 	Ready()

@@ -65,3 +65,20 @@ func TestAMessageSentAgainGetsItsOneAnswerWhateverItsID(t *testing.T) {
 		}
 	})
 }
+
+// Told that it was refused, its sender would type it again, and it would be carried out twice.
+func TestAMessageThatIsStoredButNotSyncedIsNeitherAcknowledgedNorRefused(t *testing.T) {
+	db := storetest.Open(t)
+	g, channel := New(Options{DB: db}, nil), booth{make(chan chat.Reply, 1)}
+	g.Add(channel)
+	in := intake{g: g, held: []chat.Message{{ID: "1", From: chat.Address{Channel: "booth", Chat: "1"}}}}
+	in.writes = append(in.writes, func(tx *store.Tx) error {
+		tx.OnCommit(func() { _ = db.Close() })
+		return nil
+	})
+	err := in.commit(t.Context())
+	g.couriers.finish()
+	if err == nil || len(channel.sent) > 0 {
+		t.Fatalf("got %v and %d replies", err, len(channel.sent))
+	}
+}

@@ -148,14 +148,15 @@ func (in *intake) commit(ctx context.Context) error {
 	}
 	err := in.g.DB.WriteUnsynced(ctx, func(tx *store.Tx) error { return writeAll(tx, writes) })
 	if err == nil {
-		runtime.Gosched() // so that a lane just started runs here and now, not after another thread has woken
-		err = in.g.DB.Sync(ctx)
+		runtime.Gosched()    // so that a lane just started runs here and now, not after another thread has woken
+		err = in.g.DB.Sync() // if this fails the messages are still answered, so their senders are not told to try again
+	} else {
+		for _, m := range held {
+			in.notStored(ctx, m, err)
+		}
 	}
-	if err == nil || len(held) == 0 { // only an id or the time of last use was lost, and commands must work on a full disk
+	if len(held) == 0 { // at most an id or the time of last use was lost, and commands must work on a full disk
 		return nil
-	}
-	for _, m := range held {
-		in.notStored(ctx, m, err)
 	}
 	return err
 }

@@ -113,7 +113,7 @@ func classify(err error) error {
 	return err
 }
 
-func (*postgres) sync(context.Context) error { return nil }
+func (*postgres) sync() error { return nil }
 
 func (p *postgres) write(ctx context.Context, _ bool, fn func(*Tx) error) error {
 	held, _ := ctx.Value(leaseKey{}).(*lease)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	driver "modernc.org/sqlite"
 )
@@ -23,7 +24,8 @@ type sqlite struct {
 
 	queue commitQueue
 	debt  syncDebt
-	wal   *os.File // SQLite keeps no lock on this file, so closing it takes none away
+	wal   *os.File    // SQLite keeps no lock on this file, so closing it takes none away
+	torn  atomic.Bool // a sync of it has failed; see mend
 
 	writer     sync.Mutex // guards the rest
 	conn       *sql.Conn
@@ -145,11 +147,13 @@ func (*sqlite) claim(ctx context.Context, _ string) (context.Context, func(), er
 	return ctx, func() {}, nil
 }
 
-// scrub moves all that the WAL holds into the database's own file, and empties it.
+// emptyWAL moves all that the WAL holds into the database's own file.
+const emptyWAL = "PRAGMA wal_checkpoint(TRUNCATE)"
+
 func (s *sqlite) scrub(ctx context.Context) error {
 	s.writer.Lock()
 	defer s.writer.Unlock()
-	_, err := s.conn.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
+	_, err := s.conn.ExecContext(ctx, emptyWAL)
 	return err
 }
 

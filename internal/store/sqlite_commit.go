@@ -1,10 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	driver "modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
 
 	"claw/internal/disk"
 )
@@ -48,7 +54,7 @@ func (s *sqlite) commitWaiting() {
 	q.mu.Unlock()
 
 	s.writer.Lock()
-	if !s.commit(batch) && len(batch) > 1 { // one failure must not fail the others
+	if !s.commit(batch) && len(batch) > 1 && !s.torn.Load() { // one failure must not fail the others
 		for i := range batch {
 			s.commit(batch[i : i+1])
 		}
@@ -70,7 +76,7 @@ func (s *sqlite) commitWaiting() {
 // commit runs the requests in one transaction, all or none.
 func (s *sqlite) commit(batch []*request) bool {
 	synced := slices.ContainsFunc(batch, func(r *request) bool { return r.synced })
-	err := s.syncCommits(synced)
+	err := cmp.Or(s.mend(), s.syncCommits(synced))
 	if err == nil {
 		err = s.exec("BEGIN IMMEDIATE", nil)
 	}
@@ -82,10 +88,13 @@ func (s *sqlite) commit(batch []*request) bool {
 	if err == nil {
 		err = s.exec("COMMIT", nil)
 	}
+	if lite, ok := errors.AsType[*driver.Error](err); ok && lite.Code() == codes.SQLITE_IOERR_FSYNC {
+		s.torn.Store(true)
+	}
 	if err != nil {
 		_ = s.exec("ROLLBACK", nil) // fails where SQLite has already rolled back
 	} else if !synced {
-		s.debt.commits.Add(1)
+		s.debt.commits.Add(1) // even if it changed nothing, as it may rest on what an earlier run left unsynced
 	}
 	for _, r := range batch {
 		r.err = err
@@ -115,11 +124,10 @@ type syncDebt struct {
 
 	mu     sync.Mutex // held during a sync, so that those who wait share the next
 	synced int64      // how many of them are on the disk
-	failed bool
 }
 
 // sync runs beside the writer, so that the next commit need not wait for it.
-func (s *sqlite) sync(ctx context.Context) (err error) {
+func (s *sqlite) sync() error {
 	d := &s.debt
 	needed := d.commits.Load()
 	d.mu.Lock()
@@ -128,13 +136,34 @@ func (s *sqlite) sync(ctx context.Context) (err error) {
 		return nil
 	}
 	reached := d.commits.Load()
-	if d.failed { // the system may have dropped those pages, and would report success now
-		err = s.scrub(ctx)
-	} else {
-		err = disk.SyncData(s.wal)
+	if err := disk.SyncData(s.wal); err != nil {
+		slog.Error("cannot sync the database", "error", err)
+		s.torn.Store(true)
 	}
-	if d.failed = err != nil; !d.failed {
-		d.synced = reached
+	if s.torn.Load() {
+		s.writer.Lock()
+		defer s.writer.Unlock()
+		if err := s.mend(); err != nil {
+			return err
+		}
 	}
-	return err
+	d.synced = reached
+	return nil
+}
+
+// mend empties a torn WAL into the database's own file. After a failed sync the system may drop
+// those pages and report success from then on, and a recovery would lose all that follows them.
+func (s *sqlite) mend() error {
+	if !s.torn.Load() {
+		return nil
+	}
+	var busy bool
+	if err := s.conn.QueryRowContext(context.Background(), emptyWAL).Scan(&busy, new(int), new(int)); err != nil {
+		return err
+	}
+	if busy {
+		return unreachable{errors.New("a sync has failed, and a reader holds up the repair")}
+	}
+	s.torn.Store(false)
+	return nil
 }

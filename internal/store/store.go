@@ -23,7 +23,7 @@ type engine interface {
 	dialect() dialect
 	read(ctx context.Context, query string, args []any) (rows, error)
 	write(ctx context.Context, synced bool, fn func(*Tx) error) error
-	sync(ctx context.Context) error
+	sync() error
 	roundTrips() int64
 	claim(ctx context.Context, name string) (context.Context, func(), error)
 	broadcast(topic string, payload any)
@@ -74,8 +74,8 @@ func (db *DB) WriteUnsynced(ctx context.Context, fn func(*Tx) error) error {
 	return db.engine.write(ctx, false, fn)
 }
 
-// Sync returns once all that has been committed is durable.
-func (db *DB) Sync(ctx context.Context) error { return db.engine.sync(ctx) }
+// Sync returns once all that has been committed is durable. After an error it stays committed, and no Write succeeds until it is durable.
+func (db *DB) Sync() error { return db.engine.sync() }
 
 // Exec is Write for a single statement. It returns the number of rows changed.
 func (db *DB) Exec(ctx context.Context, query string, args ...any) (changed int64, err error) {
