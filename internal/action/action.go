@@ -47,7 +47,7 @@ type Spec struct {
 	Mode Mode
 	// Repeatable says that running it twice does no harm, so it is run again after a crash.
 	Repeatable bool
-	// Ordered makes a tool wait for the model's earlier calls, and the later ones for it.
+	// Ordered makes a tool wait for the model's earlier calls, and the later ones for it. Any tool that changes something needs it.
 	Ordered bool
 	// Streams makes a Queued command's progress visible, as a turn's is, through Call.Progress.
 	Streams bool

@@ -70,7 +70,7 @@ type run struct {
 	// What the next commit must store.
 	unsaved   []*Entry
 	unsettled func(*store.Tx) error
-	harmless  bool // the last step's tools may run again, so what it stores need not wait for the disk
+	harmless  bool // the last step was free and only read, so what it stores need not wait for the disk
 
 	reply       chat.Reply
 	steps       int

@@ -27,10 +27,11 @@ func (r *run) runTools(ctx context.Context, calls []model.Call) error {
 	caller := r.turn.Call
 	caller.ByModel = true
 	invocations := make([]*action.Invocation, len(calls))
-	r.harmless = true
+	r.harmless = r.reply.Usage.Cost == 0
 	for i, call := range calls {
 		invocations[i] = r.Actions.Tool(&caller, call.Name, call.Args)
-		r.harmless = r.harmless && invocations[i].Repeatable
+		onlyReads := invocations[i].Repeatable && !invocations[i].Ordered
+		r.harmless = r.harmless && onlyReads
 	}
 	// A call is on record before it runs.
 	if err := r.commitStep(ctx); err != nil {
