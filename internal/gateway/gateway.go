@@ -63,8 +63,8 @@ type Gateway struct {
 	abandon context.CancelCauseFunc
 
 	mu      sync.Mutex
-	open    bool // between the start of Run and the end of its context
-	lanes   map[string]*lane
+	open    bool            // between the start of Run and the end of its context
+	lanes   map[string]bool // by conversation: whether rows may have come since its lane last looked
 	runs    map[*run]struct{}
 	stopped int // counts stop notices, so that a lane knows if it read a row before one
 	working sync.WaitGroup
@@ -81,7 +81,7 @@ func New(options Options, handler Handler) *Gateway {
 		evicted: store.NewTopic[access.Device](options.DB, "evict"),
 		posted:  store.NewTopic[delivery](options.DB, "outbox"),
 		relayed: store.NewTopic[relay](options.DB, "relay"),
-		lanes:   map[string]*lane{}, runs: map[*run]struct{}{}, couriers: &couriers{active: map[chat.Address]*courier{}},
+		lanes:   map[string]bool{}, runs: map[*run]struct{}{}, couriers: &couriers{active: map[chat.Address]*courier{}},
 	}
 	g.work, g.abandon = context.WithCancelCause(context.Background())
 	g.presence = newPresence(g)

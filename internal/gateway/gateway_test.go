@@ -1,8 +1,11 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -10,8 +13,10 @@ import (
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/clock"
 	"claw/internal/store"
 	"claw/internal/store/storetest"
+	"claw/internal/workspace"
 )
 
 // A booth is a Host that is always connected, and whose Formatter has a bug.
@@ -81,4 +86,58 @@ func TestAMessageThatIsStoredButNotSyncedIsNeitherAcknowledgedNorRefused(t *test
 	if err == nil || len(channel.sent) > 0 {
 		t.Fatalf("got %v and %d replies", err, len(channel.sent))
 	}
+}
+
+// A bot is a channel that only one gateway may run. Its files are all of 1,000 bytes.
+type bot struct{}
+
+func (bot) Name() string                           { return "bot" }
+func (bot) Send(context.Context, chat.Reply) error { return nil }
+
+func (bot) Run(ctx context.Context, in Inbox) error {
+	in.Ready()
+	<-ctx.Done()
+	return nil
+}
+
+func (bot) Fetch(context.Context, chat.File) (io.ReadCloser, error) {
+	return io.NopCloser(bytes.NewReader(make([]byte, 1000))), nil
+}
+
+func TestReceivedFilesKeepToTheSendersStorage(t *testing.T) {
+	g := &Gateway{Options: Options{Spaces: workspace.Spaces(t.TempDir()), WorkspaceLimit: func(chat.User) int64 { return 1500 }}}
+	files := []chat.File{{Name: "fits", Size: 1000}, {Name: "too large", Size: 1000}, {Name: "size unknown"}, {Name: "no room left"}}
+	turn := &Turn{g: g, channel: bot{}, Call: action.Call{Space: "ann", Message: chat.Message{Files: files}}}
+	turn.fetchFiles(t.Context())
+	for i, want := range []bool{true, false, true, false} {
+		if file := files[i]; (file.Path != "") != want || strings.Contains(file.Problem, "delete some files") == want {
+			t.Errorf("%s: saved as %q, with the problem %q", file.Name, file.Path, file.Problem)
+		}
+	}
+}
+
+func TestAChannelIsOnAnotherGatewayOnlyWhileOneHoldsIt(t *testing.T) {
+	url := storetest.PostgresURL(t)
+	other, g := storetest.OpenURL(t, url), New(Options{DB: storetest.OpenURL(t, url)}, nil)
+	g.Add(bot{})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	await := func(state string) {
+		t.Helper()
+		for health, _ := g.Health("bot"); health.State != state; health, _ = g.Health("bot") {
+			if !clock.Sleep(ctx, 5*time.Millisecond) {
+				t.Fatalf("the channel is %q, want %q", health.State, state)
+			}
+		}
+	}
+	await("connecting")
+	if _, _, err := other.Claim(ctx, "channel bot"); err != nil {
+		t.Fatal(err)
+	}
+	running.Go(func() { g.Run(ctx, func() {}) })
+	await("on another gateway")
+	_ = other.Close()
+	await("up")
 }

@@ -14,27 +14,21 @@ import (
 	"claw/internal/store"
 )
 
-// A lane works through one conversation's inbox rows, in order.
-type lane struct {
-	conversation string
-	woken        bool // rows may have come since it last looked; guarded by Gateway.mu
-}
-
+// wake starts a conversation's lane, which works through its inbox rows in order, or has the running one look again.
 func (g *Gateway) wake(conversation string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if l := g.lanes[conversation]; l != nil {
-		l.woken = true
+	if _, running := g.lanes[conversation]; running {
+		g.lanes[conversation] = true
 	} else if g.open {
-		l = &lane{conversation: conversation}
-		g.lanes[conversation] = l
-		g.working.Go(func() { g.runLane(l) })
+		g.lanes[conversation] = false
+		g.working.Go(func() { g.runLane(conversation) })
 	}
 }
 
-func (g *Gateway) runLane(l *lane) {
+func (g *Gateway) runLane(conversation string) {
 	for failures := 0; ; {
-		more, err := g.claimAndWork(l)
+		more, err := g.claimAndWork(conversation)
 		if err != nil && g.work.Err() == nil {
 			failures++
 			slog.Error("a conversation is held up", "error", err)
@@ -42,46 +36,46 @@ func (g *Gateway) runLane(l *lane) {
 		} else {
 			failures = 0
 		}
-		if !g.keepLane(l, more) {
+		if !g.keepLane(conversation, more) {
 			return
 		}
 	}
 }
 
 // keepLane reports whether a lane has more to do, and otherwise removes it.
-func (g *Gateway) keepLane(l *lane, more bool) bool {
+func (g *Gateway) keepLane(conversation string, more bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	keep := g.open && (more || l.woken)
-	l.woken = false
+	keep := g.open && (more || g.lanes[conversation])
+	g.lanes[conversation] = false
 	if !keep {
-		delete(g.lanes, l.conversation)
+		delete(g.lanes, conversation)
 	}
 	return keep
 }
 
 // claimAndWork answers the conversation's first message, and reports whether others wait.
-func (g *Gateway) claimAndWork(l *lane) (more bool, err error) {
-	ctx, release, err := g.DB.Claim(g.work, "conversation "+l.conversation)
+func (g *Gateway) claimAndWork(conversation string) (more bool, err error) {
+	ctx, release, err := g.DB.Claim(g.work, "conversation "+conversation)
 	if errors.Is(err, store.ErrClaimed) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	more, err = g.workOnFirst(ctx, l)
+	more, err = g.workOnFirst(ctx, conversation)
 	release()
 	if err == nil && !more && g.DB.Postgres() { // a gateway that met the claim has left its message to us
-		rows, err := g.rows(g.work, l.conversation, 0, 1)
+		rows, err := g.rows(g.work, conversation, 0, 1)
 		return len(rows) > 0, err
 	}
 	return more, err
 }
 
-func (g *Gateway) workOnFirst(ctx context.Context, l *lane) (more bool, err error) {
+func (g *Gateway) workOnFirst(ctx context.Context, conversation string) (more bool, err error) {
 	g.mu.Lock()
 	stopsSeen := g.stopped
 	g.mu.Unlock()
-	rows, err := g.rows(ctx, l.conversation, 0, 2)
+	rows, err := g.rows(ctx, conversation, 0, 2)
 	if err != nil || len(rows) == 0 {
 		return false, err
 	}

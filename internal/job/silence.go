@@ -21,16 +21,12 @@ func silent(answer, word string) bool {
 		return false
 	}
 	first, last := pieces(lines[0], sentenceEnds)[0], lines[len(lines)-1]
-	if !isListItem(last) {
+	marker, _, _ := strings.Cut(strings.TrimSpace(last), " ")
+	if isListItem := strings.Trim(marker, "-*•0123456789.)") == ""; !isListItem {
 		clauses := pieces(last, clauseEnds)
 		last = clauses[len(clauses)-1]
 	}
 	return letters(first) == letters(word) || letters(last) == letters(word)
-}
-
-func isListItem(line string) bool {
-	marker, _, _ := strings.Cut(strings.TrimSpace(line), " ")
-	return strings.Trim(marker, "-*•0123456789.)") == ""
 }
 
 // pieces cuts a text at marks, and keeps those pieces that say something.

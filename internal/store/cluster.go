@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"claw/internal/clock"
-
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"claw/internal/clock"
 )
 
 const (

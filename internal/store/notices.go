@@ -9,9 +9,9 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"claw/internal/clock"
-
 	"github.com/jackc/pgx/v5"
+
+	"claw/internal/clock"
 )
 
 const (

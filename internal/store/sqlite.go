@@ -22,10 +22,12 @@ type sqlite struct {
 	queries          sync.Map // text → *sql.Stmt on readers
 	run              string
 
-	queue commitQueue
-	debt  syncDebt
-	wal   *os.File    // SQLite keeps no lock on this file, so closing it takes none away
-	torn  atomic.Bool // a sync of it has failed; see mend
+	queue   sync.Mutex
+	waiting []*request
+
+	debt syncDebt
+	wal  *os.File    // SQLite keeps no lock on this file, so closing it takes none away
+	torn atomic.Bool // a sync of it has failed; see mend
 
 	writer     sync.Mutex // guards the rest
 	conn       *sql.Conn

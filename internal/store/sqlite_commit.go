@@ -15,13 +15,8 @@ import (
 	"claw/internal/disk"
 )
 
-// A commitQueue holds the transactions that wait for SQLite's one writing connection.
+// A request is a transaction that waits for SQLite's one writing connection.
 // Whoever is first commits all of them together, so a busy gateway shares its disk syncs.
-type commitQueue struct {
-	mu      sync.Mutex
-	waiting []*request
-}
-
 type request struct {
 	fn     func(*Tx) error
 	synced bool
@@ -32,11 +27,10 @@ type request struct {
 
 func (s *sqlite) write(_ context.Context, synced bool, fn func(*Tx) error) error {
 	r := &request{fn: fn, synced: synced, tx: Tx{conn: s}, done: make(chan bool, 1)}
-	q := &s.queue
-	q.mu.Lock()
-	q.waiting = append(q.waiting, r)
-	first := len(q.waiting) == 1
-	q.mu.Unlock()
+	s.queue.Lock()
+	s.waiting = append(s.waiting, r)
+	first := len(s.waiting) == 1
+	s.queue.Unlock()
 	if first || <-r.done {
 		s.commitWaiting()
 	}
@@ -48,10 +42,9 @@ func (s *sqlite) write(_ context.Context, synced bool, fn func(*Tx) error) error
 
 // commitWaiting is run by the first in the queue, who then hands that job to the first latecomer.
 func (s *sqlite) commitWaiting() {
-	q := &s.queue
-	q.mu.Lock()
-	batch := q.waiting
-	q.mu.Unlock()
+	s.queue.Lock()
+	batch := s.waiting
+	s.queue.Unlock()
 
 	s.writer.Lock()
 	if !s.commit(batch) && len(batch) > 1 && !s.torn.Load() { // one failure must not fail the others
@@ -61,13 +54,13 @@ func (s *sqlite) commitWaiting() {
 	}
 	s.writer.Unlock()
 
-	q.mu.Lock()
-	if q.waiting = q.waiting[len(batch):]; len(q.waiting) > 0 {
-		q.waiting[0].done <- true
+	s.queue.Lock()
+	if s.waiting = s.waiting[len(batch):]; len(s.waiting) > 0 {
+		s.waiting[0].done <- true
 	} else {
-		q.waiting = nil
+		s.waiting = nil
 	}
-	q.mu.Unlock()
+	s.queue.Unlock()
 	for _, r := range batch[1:] {
 		r.done <- false
 	}

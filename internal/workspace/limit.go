@@ -2,10 +2,29 @@ package workspace
 
 import (
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"claw/internal/config"
 )
+
+// Used is the size of all files of a space, in bytes.
+func (s Spaces) Used(space string) (total int64) {
+	root, err := s.Root(space)
+	if err != nil {
+		return 0
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), ".", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		return nil // files come and go meanwhile
+	})
+	return total
+}
 
 // CheckRoom says why a space may not grow by so many bytes. limit is a Config.WorkspaceLimit.
 func (s Spaces) CheckRoom(space string, growth, limit int64) error {
