@@ -120,7 +120,10 @@ func TestLoginCodeWorksOnceAndYieldsNoTokenByItself(t *testing.T) {
 	confirm := "/login " + ticket.ShortCode + " confirm"
 	rig.Contains(t, poll(ticket.Secret), `{"code":4013}`)
 	rig.Contains(t, rig.Open(t, g.AddUser("Gus", chat.Guest).Client, nil).Ask(confirm), "security:login")
-	rig.Contains(t, g.Ask(confirm), "Confirm only if") // the question cannot be skipped
+	for range 2 { // the question cannot be skipped, even by a client that repeats a message after losing its connection
+		rig.Contains(t, g.Ask(confirm)+poll(ticket.Secret), "First send /login "+ticket.ShortCode, `{"code":4013}`)
+	}
+	rig.Contains(t, g.Ask("/login "+ticket.ShortCode), "Confirm only if")
 	rig.Contains(t, poll(ticket.Secret), `{"code":4012}`)
 	rig.Contains(t, rig.Open(t, g.AddUser("Bob", chat.Member).Client, nil).Ask(confirm), "No login is waiting")
 	g.Ask(confirm)
@@ -167,7 +170,8 @@ func TestAFloodOfLoginsKeepsNobodyOutAndIsNotStored(t *testing.T) {
 	// A long code is as strict as a short one.
 	ticket, denied := begin(), begin()
 	confirm := "/login " + ticket.ShortCode + " confirm"
-	rig.Contains(t, poll(ticket.Secret)+g.Ask(confirm)+poll(ticket.Secret), `{"code":4013}`, "Confirm only if", `{"code":4012}`)
+	rig.Contains(t, g.Ask(confirm)+g.Ask(confirm)+poll(ticket.Secret), "First send", `{"code":4013}`)
+	rig.Contains(t, g.Ask("/login "+ticket.ShortCode)+poll(ticket.Secret), "Confirm only if", `{"code":4012}`)
 	rig.Lacks(t, g.Ask(confirm), "Signed in") // the code could be mistyped or late, for all that Claw knows
 	rig.Lacks(t, poll(ticket.ShortCode)+poll(ticket.Secret+"A"), "access_token")
 	for _, end := range []time.Duration{-time.Second, time.Hour} { // a client can make up a secret, but no longer life for it

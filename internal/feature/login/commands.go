@@ -57,7 +57,9 @@ func (d *Desk) login(ctx context.Context, call *action.Call, args loginArgs) (an
 		case args.Answer == "deny":
 			reply = chat.Reply{Text: "Denied. Nothing was signed in."}
 			return tx.Exec(`UPDATE logins SET expires_at = $2 WHERE hash = $1`, l.key, store.Now())
-		case args.Answer == "confirm" && l.userID != "": // only after the question, or one crafted link would do it all
+		case args.Answer == "confirm" && l.userID == "": // it must not count as the question, or one crafted message, if repeated, would do it all
+			return chat.Refused.Because("First send /login " + display(l.code) + " to see what you would sign in.")
+		case args.Answer == "confirm":
 			reply = chat.Reply{Text: fmt.Sprintf("Signed in %q. /devices lists it, and /unpair signs it out.", l.label())}
 			if l.address == "" { // nothing shows whether a client waits with this long code
 				reply.Text = "Confirmed. If a program still waits with that code, it is signed in: /devices lists it, and /unpair signs it out."
