@@ -66,6 +66,7 @@ func messagingExamples() []example {
 	const session = `{"event":"session_created","session_id":"<session>"}` + "\n"
 	return []example{
 		{line: `claw send "hello"`, shape: `{"event":"session_created","session_id":"<session=uuid>"}` + "\n" + answer("echo: hello")},
+		{line: `printf 'a brief\r\n' | claw send`, shape: session + answer("echo: a brief")},
 		{line: `claw send "@alex weekend plans?"`, shape: session + answer("echo: @alex weekend plans?")},
 		{line: `echo '{"action":"message","content":"hello"}' | claw-cli connect`, shape: session + `{"event":"ready"}` + "\n" + answer("echo: hello")},
 		{line: `echo '{"action":"message","content":"hello"}' | claw --connect`, shape: session + `{"event":"ready"}` + "\n" + answer("echo: hello")},

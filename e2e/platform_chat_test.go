@@ -17,16 +17,6 @@ import (
 	"claw/internal/protocol"
 )
 
-func TestSendPipedThroughJqYieldsTheReplyOnce(t *testing.T) {
-	t.Parallel()
-	g := rig.Start(t, free(newModel(t, obedient)))
-	pipeline := exec.Command("sh", "-c", `printf 'a brief\r\n' | "$0" send | "$1" -r 'select(.event=="text") | .content' | tr -d '\n'`, rig.Program(t, "claw"), rig.Need(t, "jq"))
-	pipeline.Env = g.Env
-	if out, err := pipeline.CombinedOutput(); err != nil || string(out) != "echo: a brief" {
-		t.Fatalf("got %q, %v", out, err)
-	}
-}
-
 func TestAnErrorThatJqWouldHideShowsOnTheTerminal(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, "")

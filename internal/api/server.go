@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"claw/internal/access"
@@ -45,7 +46,9 @@ type Server struct {
 	directory *access.Directory
 	mux       *http.ServeMux
 	routes    []Route
-	sockets   socketCount
+
+	mu      sync.Mutex
+	sockets map[string]int // how many each user has open
 }
 
 // A Route is a pattern that the server answers, as http.ServeMux writes them.
@@ -56,8 +59,7 @@ type Route struct {
 
 // New returns a server with the core's routes, and adds its two channels to the gateway.
 func New(options Options) *Server {
-	s := &Server{Options: options, db: options.Gateway.DB, directory: options.Gateway.Directory, mux: http.NewServeMux()}
-	s.sockets.byUser = map[string]int{}
+	s := &Server{Options: options, db: options.Gateway.DB, directory: options.Gateway.Directory, mux: http.NewServeMux(), sockets: map[string]int{}}
 	s.Sessions, s.Console = newHub(s.Gateway, "api"), newHub(s.Gateway, ConsoleChannel)
 	s.HandleOpen("GET /health", s.health)
 	s.HandleOpen("POST "+protocol.Prefix+"/auth/refresh", s.refresh)

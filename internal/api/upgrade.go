@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -47,10 +46,10 @@ func (c Conn) Send(frame []byte) error {
 // Upgrade turns a request into a WebSocket, and runs read and write on it side by side. The first to return ends
 // its Life, upon which write must return. A request from another site's page is refused.
 func (s *Server) Upgrade(w http.ResponseWriter, r *http.Request, caller Caller, read, write func(Conn) error) error {
-	if !s.sockets.add(caller.ID) {
+	defer s.countSockets(caller.ID, -1)
+	if s.countSockets(caller.ID, +1) > maxSockets {
 		return Problem(http.StatusTooManyRequests, "TOO_MANY_SOCKETS", fmt.Sprintf("You have %d connections open, which is the limit. Close some first.", maxSockets))
 	}
-	defer s.sockets.remove(caller.ID)
 	options := &websocket.AcceptOptions{Subprotocols: []string{bearerProtocol(r)}}
 	if origin := s.publicOrigin(); origin != "" {
 		options.OriginPatterns = []string{origin}
@@ -94,28 +93,13 @@ func (s *Server) onUnpair(deviceID string, end func()) (cancel func()) {
 	return func() { cancelGap(); cancelEvict() }
 }
 
-// socketCount counts each user's open sockets.
-type socketCount struct {
-	mu     sync.Mutex
-	byUser map[string]int
-}
-
-// add counts one more, unless the user has maxSockets.
-func (c *socketCount) add(userID string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byUser[userID] == maxSockets {
-		return false
+// countSockets changes the number of a user's open sockets, and returns it.
+func (s *Server) countSockets(userID string, change int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sockets[userID] += change
+	if s.sockets[userID] == 0 {
+		delete(s.sockets, userID)
 	}
-	c.byUser[userID]++
-	return true
-}
-
-func (c *socketCount) remove(userID string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.byUser[userID]--
-	if c.byUser[userID] == 0 {
-		delete(c.byUser, userID)
-	}
+	return s.sockets[userID]
 }

@@ -62,9 +62,7 @@ func (p *pending) wait(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, errLate)
 	defer cancel()
 	for !p.empty() {
-		select {
-		case <-p.answered:
-		case <-ctx.Done():
+		if !p.answered.SleepUntil(ctx, time.Time{}) {
 			return context.Cause(ctx)
 		}
 	}
