@@ -132,6 +132,22 @@ func TestPDFContentInSeveralStreams(t *testing.T) {
 	}
 }
 
+func TestPDFFromTeXKeepsItsLigatures(t *testing.T) {
+	data := pdfOf("<< /Kids [3 0 R] >>", "<< /Contents 4 0 R /Resources << /Font << /F << /FontDescriptor << /FontFile 5 0 R >> >> >> >> >>",
+		stream("", `BT /F 9 Tf (e\016cient 1{2) Tj`), stream("", "/Encoding 256 array dup 14 /ffi put dup 101 /e put dup 123 /endash put currentfile eexec 49 /fi put"))
+	if got, err := Text(t.Context(), data, "", ""); got != "efficient 1–2" {
+		t.Fatalf("got %q, %v", got, err)
+	}
+}
+
+func TestPDFWithOneLargeDrawingOnEveryPage(t *testing.T) {
+	data := pdfOf("<< /Kids ["+strings.Repeat("3 0 R ", 300)+"] >>", "<< /Contents 4 0 R /Resources << /XObject << /X 5 0 R >> /Font << /F << >> >> >> >>",
+		stream("", "/X Do BT /F 9 Tf (a) Tj"), stream("/Subtype /Form", strings.Repeat("10 20 l ", 20_000)))
+	if got, err := Text(t.Context(), data, "", ""); strings.Count(got, "a") != 300 {
+		t.Fatalf("got %.100q, %v", got, err)
+	}
+}
+
 func TestPDFThatMultipliesItsWorkEndsWithinItsBudget(t *testing.T) {
 	var tree []string
 	for i := range 40 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf16"
 
 	"github.com/ledongthuc/pdf"
@@ -32,6 +33,9 @@ func (r *reading) loadFont(v pdf.Value) *font {
 	if table.IsNull() || !tableAlone { // else the library would read the table too
 		f.encoding = simple.Encoder()
 	}
+	if table.IsNull() && encoding.IsNull() {
+		r.readNames(f, v.Key("FontDescriptor").Key("FontFile"))
+	}
 	r.readLetters(f, table)
 	first, scale := simple.FirstChar(), cmp.Or(1000*v.Key("FontMatrix").Index(0).Float64(), 1)
 	for i, width := range simple.Widths() {
@@ -42,6 +46,21 @@ func (r *reading) loadFont(v pdf.Value) *font {
 		r.readWidths(f, composite.Key("W"))
 	}
 	return f
+}
+
+// readNames finds ligatures and marks in the head of a font's program, which is all that TeX often says of them.
+func (r *reading) readNames(f *font, program pdf.Value) {
+	named := map[string]string{
+		"ff": "ff", "fi": "fi", "fl": "fl", "ffi": "ffi", "ffl": "ffl",
+		"endash": "–", "emdash": "—", "quotedblleft": "“", "quotedblright": "”", "bullet": "•", "minus": "−",
+	}
+	content, _ := r.content(program)
+	head, _, _ := strings.Cut(content, "eexec")
+	for operator, operands := range operations(head) {
+		if operator == "put" && len(operands) == 2 && named[operands[1].text] != "" {
+			f.letters[int(operands[0].number)] = named[operands[1].text]
+		}
+	}
 }
 
 // readLetters reads as much as it can of the table that says which letters a font's codes stand for.

@@ -27,11 +27,12 @@ var errOverBudget = errors.New("it holds far more than its size suggests")
 
 // A reading is what the pages of one PDF share.
 type reading struct {
-	file   io.ReaderAt
-	out    io.Writer
-	fonts  map[string]*font
-	budget int64
-	pages  int
+	file     io.ReaderAt
+	out      io.Writer
+	fonts    map[string]*font
+	textless map[string]bool // forms, such as a drawing behind every page
+	budget   int64
+	pages    int
 }
 
 // spend panics once the budget is used up, as the library does at damage.
@@ -63,7 +64,10 @@ func writePages(out io.Writer, data []byte) error {
 	if bytes.HasPrefix(data, []byte("%PDF-2.")) { // the parser refuses the number, and reads the format
 		copy(data, "%PDF-1.7")
 	}
-	r := &reading{file: bytes.NewReader(data), out: out, fonts: map[string]*font{}, budget: leastBudget + budgetPerByte*int64(len(data))}
+	r := &reading{
+		file: bytes.NewReader(data), out: out, fonts: map[string]*font{}, textless: map[string]bool{},
+		budget: leastBudget + budgetPerByte*int64(len(data)),
+	}
 	return attempt(func() error {
 		file, err := pdf.NewReader(r, int64(len(data)))
 		if errors.Is(err, pdf.ErrInvalidPassword) {

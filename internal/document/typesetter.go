@@ -57,7 +57,7 @@ func (t *typesetter) String() string {
 // read follows the content of a page, or of a form at some depth within it.
 func (t *typesetter) read(stream, resources pdf.Value, depth int) error {
 	content, damage := t.content(stream)
-	fonts, textless := map[string]*font{}, map[string]bool{} // by name
+	fonts, blank := map[string]*font{}, map[string]bool{} // by name
 	for operator, operands := range operations(content) {
 		var first, last operand
 		if len(operands) > 0 {
@@ -70,12 +70,12 @@ func (t *typesetter) read(stream, resources pdf.Value, depth int) error {
 			}
 			t.font, t.size = fonts[name], last.number
 		case "Do":
-			if !textless[name] && depth < maxFormDepth { // a chart may draw one mark a million times
+			if !blank[name] && depth < maxFormDepth { // a chart may draw one mark a million times
 				before := t.out.Len()
 				if err := t.draw(resources.Key("XObject").Key(name), resources, depth+1); err != nil {
 					damage = err
 				}
-				textless[name] = t.out.Len() == before
+				blank[name] = t.out.Len() == before
 			}
 		default:
 			t.follow(operator, operands, first, last)
@@ -85,8 +85,9 @@ func (t *typesetter) read(stream, resources pdf.Value, depth int) error {
 }
 
 func (t *typesetter) draw(object, outer pdf.Value, depth int) error {
-	t.spend(objectCost)
-	if object.Key("Subtype").Name() != "Form" {
+	key, written := object.String(), t.out.Len()
+	t.spend(objectCost + len(key))
+	if object.Key("Subtype").Name() != "Form" || t.textless[key] {
 		return nil
 	}
 	resources := object.Key("Resources")
@@ -101,7 +102,9 @@ func (t *typesetter) draw(object, outer pdf.Value, depth int) error {
 		}
 		t.toPage = placed.then(t.toPage)
 	}
-	return t.read(object, resources, depth)
+	damage := t.read(object, resources, depth)
+	t.textless[key] = damage == nil && t.out.Len() == written
+	return damage
 }
 
 func (t *typesetter) follow(operator string, operands []operand, first, last operand) {
