@@ -159,12 +159,54 @@ func TestAChangeThatCameAndWentUnheardIsFoundInTheHistory(t *testing.T) {
 	home.SetDown(true)
 	awaitHass(t, g.Console(), "502")
 	leakAndDry(5 * time.Hour)
+	home.Cuts.Store(1)
 	home.SetDown(false)
 	rig.Contains(t, next(), "changed from off to on, 5 hours ago, and is off by now")
 	g.Kill()
 	leakAndDry(3 * time.Hour)
 	g.Start()
 	rig.Contains(t, next(), "changed from off to on, 3 hours ago, and is off by now")
+}
+
+func TestALongOutageCostsOneModelCall(t *testing.T) {
+	home, model, _, console := withHass(t, "")
+	home.KeepHistory()
+	const doors = 120
+	setAll := func(state string) {
+		for i := range doors {
+			home.Set(fmt.Sprint("binary_sensor.door_", i), state)
+		}
+	}
+	setAll("off")
+	awaitHass(t, console, fmt.Sprint("Events received: ", doors))
+	console.Ask("tool hass action=subscribe entity=binary_sensor.* cooldown=0")
+	home.SetDown(true)
+	awaitHass(t, console, "502")
+	for range 50 {
+		setAll("on")
+		setAll("off")
+	}
+	home.SetDown(false)
+	rig.Contains(t, notice(console), "in 100 steps", "100 more entities changed")
+	rig.Lacks(t, console.Ask("/hass debug"), "reports at")
+	if n := len(model.Requests()); n != 1 {
+		t.Fatalf("%d model calls", n)
+	}
+}
+
+func TestASubscriptionWithoutStoredStatesStartsFromThePresent(t *testing.T) {
+	home, g, next := withLeakSensor(t)
+	_, err := g.DB().Exec(t.Context(), `UPDATE hass_subscriptions SET seen = '{}'`)
+	rig.Must(t, err)
+	g.Kill()
+	home.Set("binary_sensor.leak", "on")
+	console := g.Start().Console()
+	awaitHass(t, console, "State: connected")
+	awaitHass(t, console, "Run by this gateway: 1")
+	rig.Lacks(t, console.Ask("/hass debug"), "taken")
+	home.Set("binary_sensor.leak", "off")
+	home.Set("binary_sensor.leak", "on")
+	rig.Contains(t, next(), "changed from off to on")
 }
 
 func TestWhatMayBeADoorWaitsForTheOwner(t *testing.T) {

@@ -185,12 +185,12 @@ func (h *Home) connected(s *socket, states json.RawMessage) error {
 	for _, e := range all {
 		h.entities[e.ID] = e
 	}
+	h.socket, h.link.since = s, time.Now()
+	h.link.connections++
 	for _, w := range h.watches {
 		h.catchUp(w)
 	}
 	h.bell.Ring() // gaps may have waited for a connection
-	h.socket, h.link.since = s, time.Now()
-	h.link.connections++
 	slog.Info("connected to Home Assistant", "version", s.version, "entities", len(all))
 	return nil
 }

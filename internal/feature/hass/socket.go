@@ -22,6 +22,8 @@ const (
 
 var errBadToken = errors.New("it refused the access token; put a long-lived one from your Home Assistant profile into [hass].token, and restart Claw")
 
+var errLost = errors.New("the connection to Home Assistant was lost")
+
 type object = map[string]any
 
 // A frame is any message from Home Assistant.
@@ -131,7 +133,7 @@ func (s *socket) exchange(ctx context.Context, command string, args object, take
 	err := wsjson.Write(limit, s.conn, message)
 	s.writing.Unlock()
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errLost, err)
 	}
 	select {
 	case err := <-answered:
@@ -141,6 +143,6 @@ func (s *socket) exchange(ctx context.Context, command string, args object, take
 	case <-limit.Done():
 		return errors.New("no answer came from Home Assistant in 30 seconds; it may still do what was asked")
 	case <-s.closed:
-		return errors.New("the connection to Home Assistant was lost before it answered; it may have done what was asked")
+		return fmt.Errorf("%w before it answered; it may have done what was asked", errLost)
 	}
 }

@@ -37,13 +37,6 @@ type watch struct {
 	unsaved bool // the stored checkpoint would misjudge a later state
 }
 
-// snapshot is a copy that can be used without the lock.
-func (w *watch) snapshot() watch {
-	copied := *w
-	copied.Seen = w.Seen.clone()
-	return copied
-}
-
 // observe offers a watch a state that came about at some time, and reports whether it was taken. It is called with h.mu held.
 func (h *Home) observe(w *watch, now *entity, at time.Time) (taken bool) {
 	before, seen := w.Seen.take(now)
@@ -114,17 +107,15 @@ func (h *Home) lead(ctx context.Context) error {
 func (h *Home) handOver(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
+	err := h.saveCheckpoints(ctx)
 	for _, w := range h.setWatches(nil) {
-		var err error
 		if w.changes != nil {
 			w.Fired = time.Now()
-			err = h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, *w, false) })
-		} else if w.unsaved {
-			err = h.save(ctx, w.subscription)
+			err = errors.Join(err, h.jobs.DB.Write(ctx, func(tx *store.Tx) error { return h.wake(tx, *w, false) }))
 		}
-		if err != nil {
-			slog.Warn("changes in the home wait for the next connection", "subscription", w.ID, "error", err)
-		}
+	}
+	if err != nil {
+		slog.Warn("changes in the home wait for the next connection", "error", err)
 	}
 }
 
@@ -150,37 +141,24 @@ func (h *Home) apply(e edit) {
 	}
 }
 
-// saveCheckpoints stores those that need it and have no report to come.
-func (h *Home) saveCheckpoints(ctx context.Context) error {
-	for {
-		w, copied := h.takeUnsaved()
-		if w == nil {
-			return nil
-		}
-		if err := h.save(ctx, copied.subscription); err != nil {
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			w.unsaved = true
-			return err
-		}
-	}
-}
-
-func (h *Home) takeUnsaved() (w *watch, copied watch) {
+// saveCheckpoints stores those that need it, unless a report or a gap's history is still to come.
+func (h *Home) saveCheckpoints(ctx context.Context) (failure error) {
+	due := map[*watch]checkpoint{}
 	h.mu.Lock()
-	defer h.mu.Unlock()
 	for _, w := range h.watches {
-		if w.unsaved && w.changes == nil {
-			w.unsaved = false
-			return w, w.snapshot()
+		if w.unsaved && w.changes == nil && len(h.gaps) == 0 {
+			due[w], w.unsaved = w.Seen.clone(), false
 		}
 	}
-	return nil, copied
-}
-
-func (h *Home) save(ctx context.Context, s subscription) error {
-	_, err := h.jobs.DB.Exec(ctx, `UPDATE hass_subscriptions SET seen = $2 WHERE id = $1`, s.ID, store.JSON(s.Seen))
-	return err
+	h.mu.Unlock()
+	for w, seen := range due {
+		if _, err := h.jobs.DB.Exec(ctx, `UPDATE hass_subscriptions SET seen = $2 WHERE id = $1`, w.ID, store.JSON(seen)); err != nil {
+			h.mu.Lock()
+			w.unsaved, failure = true, err
+			h.mu.Unlock()
+		}
+	}
+	return failure
 }
 
 // wakeDue reports the changes that have waited long enough, and returns when the next will have.
@@ -211,7 +189,8 @@ func (h *Home) takeDue() (_ *watch, report watch, next time.Time) {
 		case w.changes == nil:
 		case !w.due.After(now):
 			w.Fired = now
-			report = w.snapshot()
+			report = *w
+			report.Seen = w.Seen.clone()
 			w.changes, w.unsaved = nil, false
 			return w, report, next
 		case next.IsZero() || w.due.Before(next):

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -29,6 +30,8 @@ type StandIn struct {
 	URL string
 	// Logins counts the attempts to sign in.
 	Logins atomic.Int64
+	// Cuts is how many more requests for history end their connection.
+	Cuts atomic.Int64
 
 	mu     sync.Mutex
 	states map[string]object
@@ -171,6 +174,9 @@ func (s *StandIn) answer(ctx context.Context, conn *websocket.Conn, c command, r
 	case c.Type == "subscribe_events":
 		s.conns[conn] = c.ID
 	case c.Type == "history/history_during_period" && s.past != nil:
+		if s.Cuts.Add(-1) >= 0 {
+			return net.ErrClosed
+		}
 		answer["result"] = s.history(c)
 	case c.Type == "get_states":
 		answer["result"] = slices.AppendSeq([]object{}, maps.Values(s.states))
