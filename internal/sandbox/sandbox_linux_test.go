@@ -281,3 +281,19 @@ func TestAGrantInsideAWritableFolderCannotBeTurnedOutwards(t *testing.T) {
 		rig.Lacks(s, s.run(rules, s.readSecrets()), "canary-letter")
 	})
 }
+
+func TestFoldersThatTheOwnerReachesThroughLinksWork(t *testing.T) {
+	each(t, func(s site) {
+		alias := s.top + "/alias" // as /tmp is on macOS, and /home on some Linux systems
+		rig.Must(s, os.Symlink(".", alias))
+		rig.Must(s, os.Rename(s.top+"/real/workspaces", s.top+"/disk"))
+		rig.Must(s, os.Symlink(alias+"/disk", s.top+"/real/workspaces"))
+		rig.Must(s, os.Mkdir(s.top+"/docs/drafts", 0o700))
+		rules := sandbox.Rules{Write: []string{alias + "/docs", alias + "/docs/drafts"}}
+		got := s.run(rules, "cat mine ../other/note; cd "+alias+"/docs && cp letter drafts && cat drafts/letter")
+		rig.Contains(s, got, "canary-mine", "canary-letter")
+		rig.Lacks(s, got, "canary-note")
+		s.work = alias + "/docs"
+		rig.Contains(s, s.run(sandbox.Rules{Loose: true}, "cp letter copy && cat copy"), "canary-letter")
+	})
+}
