@@ -167,7 +167,7 @@ func (m *Memory) embedChunks(ctx context.Context, space string, payer chat.User,
 	if err != nil {
 		return err
 	}
-	return m.derive(ctx, space, func(tx *store.Tx) error { return m.putVectors(tx, chunks, vectors) })
+	return m.DB.WriteUnsynced(ctx, locked(space, func(tx *store.Tx) error { return m.putVectors(tx, chunks, vectors) }))
 }
 
 // putVectors gives each vector a new id, by which catalogs notice it.

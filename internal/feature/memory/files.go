@@ -105,13 +105,13 @@ func (m *Memory) indexFiles(ctx context.Context, space string) error {
 
 // change marks a file as not wholly indexed, and then runs fn while no other gateway changes it.
 func (m *Memory) change(ctx context.Context, space, name string, fn func(*store.Tx) error) error {
-	return m.write(ctx, space, func(tx *store.Tx) error {
+	return m.DB.Write(ctx, locked(space, func(tx *store.Tx) error {
 		// Unlike Exec, Change waits for the database, and so for the lock.
 		if _, err := tx.Change(`UPDATE memory_files SET stamp = '' WHERE space = $1 AND path = $2`, space, name); err != nil {
 			return err
 		}
 		return fn(tx)
-	})
+	}))
 }
 
 // isAt reports whether a file is still the version with that stamp.
@@ -131,11 +131,11 @@ func (m *Memory) dropFile(ctx context.Context, space string, f file) error {
 // indexFile touches only the chunks that differ, so the others keep their ids and their vectors.
 func (m *Memory) indexFile(ctx context.Context, space, name string, info fs.FileInfo) error {
 	var id int64
-	err := m.write(ctx, space, func(tx *store.Tx) (err error) {
+	err := m.DB.Write(ctx, locked(space, func(tx *store.Tx) (err error) {
 		id, err = store.One(tx, store.Column[int64], `INSERT INTO memory_files (space, user_id, path, stamp, problem)
 			VALUES ($1, (SELECT id FROM users WHERE id = $1), $2, '', '') ON CONFLICT (space, path) DO UPDATE SET stamp = '' RETURNING id`, space, name)
 		return err
-	})
+	}))
 	if err != nil {
 		return err
 	}

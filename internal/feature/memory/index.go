@@ -66,7 +66,7 @@ func (m *Memory) add(ctx context.Context, space string, drafts []draft) error {
 	if err != nil {
 		return err
 	}
-	return m.derive(ctx, space, func(tx *store.Tx) error {
+	return m.DB.WriteUnsynced(ctx, locked(space, func(tx *store.Tx) error {
 		return tx.Exec(`INSERT INTO memory_chunks (space, entry, file, kind, source, digest, label, traits, at, size, text, tokens)
 			SELECT $1, entry, file, d->>'kind', d->>'source', d->>'digest', d->>'label',
 				CAST(d->>'traits' AS BIGINT), CAST(d->>'at' AS BIGINT), octet_length(d->>'text'), d->>'text', d->>'tokens'
@@ -75,20 +75,11 @@ func (m *Memory) add(ctx context.Context, space string, drafts []draft) error {
 				(SELECT id FROM memory_files WHERE id = CAST(value->>'file' AS BIGINT)) AS file
 				FROM `+elements+`) AS drafts
 			WHERE COALESCE(entry, file) IS NOT NULL ON CONFLICT DO NOTHING`, space, string(encoded))
-	})
+	}))
 }
 
-// write changes a space's index.
-func (m *Memory) write(ctx context.Context, space string, fn func(*store.Tx) error) error {
-	return m.DB.Write(ctx, locked(space, fn))
-}
-
-// derive is write for what would be made again if a power cut lost it.
-func (m *Memory) derive(ctx context.Context, space string, fn func(*store.Tx) error) error {
-	return m.DB.WriteUnsynced(ctx, locked(space, fn))
-}
-
-// locked makes a space's ids commit in order, which catalogs rely on.
+// locked is for each change to a space's index. It makes the ids commit in order, which catalogs rely on.
+// Chunks and vectors need not wait for the disk, as they are made again if a power cut loses them.
 func locked(space string, fn func(*store.Tx) error) func(*store.Tx) error {
 	return func(tx *store.Tx) error {
 		if err := tx.Lock("memory " + space); err != nil {

@@ -96,12 +96,12 @@ func (m *Memory) Forget(ctx context.Context, space string, id int64) (gone Chunk
 }
 
 func (m *Memory) forgetMessage(ctx context.Context, space string, entry int64) error {
-	err := m.write(ctx, space, func(tx *store.Tx) error {
+	err := m.DB.Write(ctx, locked(space, func(tx *store.Tx) error {
 		if err := tx.Exec(`INSERT INTO memory_forgotten (entry) SELECT id FROM log WHERE id = $1 ON CONFLICT DO NOTHING`, entry); err != nil {
 			return err
 		}
 		return tx.Exec(`DELETE FROM memory_chunks WHERE entry = $1`, entry)
-	})
+	}))
 	if err != nil {
 		return err
 	}
