@@ -103,7 +103,8 @@ func TestAnArchiveCannotWriteOutsideTheHome(t *testing.T) {
 
 	cfg := newHome(t, nil)
 	_, err = stage(t, path, cfg)
-	if planted, _ := os.ReadDir(outside); err == nil || len(planted) > 0 || Pending(cfg.Home) {
+	_, notStaged := os.Stat(filepath.Join(cfg.Home, ready))
+	if planted, _ := os.ReadDir(outside); err == nil || len(planted) > 0 || notStaged == nil {
 		t.Fatalf("error %v, planted %v", err, planted)
 	}
 }

@@ -173,12 +173,6 @@ func Discard(cfg *config.Config) error {
 	return err
 }
 
-// Pending reports whether a restore waits for Finish.
-func Pending(home string) bool {
-	_, err := os.Stat(filepath.Join(home, ready))
-	return err == nil
-}
-
 // Finish puts what is staged, if anything, in the place of the present data, which it keeps.
 // The caller holds the home's lock. After a crash it goes on where it was.
 func Finish(cfg *config.Config) error {

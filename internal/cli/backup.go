@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,7 +11,6 @@ import (
 	"claw/internal/app"
 	"claw/internal/backup"
 	"claw/internal/client"
-	"claw/internal/clock"
 	"claw/internal/config"
 )
 
@@ -93,19 +91,8 @@ func (c restoreCommand) restore(e *env) (replaced string, err error) {
 	if err != nil {
 		return "", errors.Join(err, backup.Discard(cfg))
 	}
-	return replaced, awaitRestart(e.ctx, e.home)
-}
-
-// awaitRestart returns once the home's gateway runs on the restored data.
-func awaitRestart(ctx context.Context, home string) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	for clock.Sleep(ctx, startupPoll) {
-		if gateway, err := client.Local(home); err == nil && !backup.Pending(home) {
-			if _, err := gateway.Health(ctx); err == nil {
-				return nil
-			}
-		}
+	if _, err := awaitGateway(e.ctx, e.home, gateway.Beacon, 2*time.Minute); err != nil {
+		return "", errors.New("the gateway has not come back; its next start finishes the restore")
 	}
-	return errors.New("the gateway has not come back; its next start finishes the restore")
+	return replaced, nil
 }
