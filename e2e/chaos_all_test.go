@@ -192,9 +192,7 @@ pace = false
 	tr.during(func() {
 		for kill := range fromEnv("CLAW_TEST_KILLS", 10) {
 			// Channels take unequal times to come up, so each in turn is known to be at work when the kill falls.
-			k := tr.talkers[kill%len(tr.talkers)]
-			before := len(k.replies())
-			rig.Eventually(t, k.name+" is answered again", func() bool { return len(k.replies()) > before })
+			tr.talkers[kill%len(tr.talkers)].awaitReply(t)
 			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 			g.Kill()
 			<-line.conn.Load().ended

@@ -34,6 +34,11 @@ type talker struct {
 	edges []int // how many replies it had at each crash
 }
 
+func (k *talker) awaitReply(t *testing.T) {
+	before := len(k.replies())
+	rig.Eventually(t, k.name+" is answered again", func() bool { return len(k.replies()) > before })
+}
+
 var numbered = regexp.MustCompile(`m\d+x\d+`)
 
 // tallying answers with the numbers of all messages since its last answer.

@@ -28,7 +28,8 @@ func TestNothingIsLostOrDoneTwiceAcrossPowerCuts(t *testing.T) {
 	random := rand.New(rand.NewPCG(uint64(fromEnv("CLAW_TEST_SEED", 1)), 0))
 	tr.during(func() {
 		for range fromEnv("CLAW_TEST_KILLS", 20) {
-			time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
+			tr.talkers[0].awaitReply(t)
+			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 			g.Kill()
 			volume.Cut()
 			tr.crashed()

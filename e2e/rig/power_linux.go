@@ -22,7 +22,7 @@ func NewVolume(t testing.TB, dir string) *Volume {
 		t.Skip("mounting a file system needs root")
 	}
 	v := &Volume{t: t, image: filepath.Join(t.TempDir(), "disk"), dir: dir}
-	v.run(Need(t, "mkfs.ext4"), "-q", v.image, "256M")
+	v.run(Need(t, "mkfs.ext4"), "-q", "-b", "4096", v.image, "64M")
 	v.mount()
 	t.Cleanup(func() { v.run("umount", "--lazy", dir) })
 	return v
@@ -51,7 +51,12 @@ func (v *Volume) Cut() {
 	}
 	Must(v.t, unix.IoctlSetPointerInt(int(root.Fd()), shutdown, withoutFlushing))
 	Must(v.t, root.Close())
-	v.run("umount", v.dir)
+	// Another test's sandbox may still hold the stopped file system, which mounting the same image would bring back.
+	stopped := v.image
+	v.image = filepath.Join(v.t.TempDir(), "disk")
+	v.run("cp", "--sparse=always", stopped, v.image)
+	v.run("umount", "--lazy", v.dir)
+	Must(v.t, os.Remove(stopped))
 	v.mount()
 }
 
