@@ -184,6 +184,17 @@ func TestAMalformedErrorStillEndsItsRequest(t *testing.T) {
 	}
 }
 
+// An answer to it would be logged in turn, and taken for the end of the prompt.
+func TestARequestThatTheAgentLogsIsNotAnswered(t *testing.T) {
+	var noise string
+	c := conn{life: t.Context(), outgoing: make(chan object, 1), onNoise: func(line []byte) { noise = string(line) }}
+	c.onRequest = func(string, json.RawMessage) (any, *rpcError) { return nil, nil }
+	c.begin(t.Context(), "session/prompt", nil)
+	const logged = `Received: {"jsonrpc":"2.0","id":1,"method":"session/prompt"}`
+	rig.Must(t, c.read(strings.NewReader(logged)))
+	rig.Contains(t, noise, logged)
+}
+
 func TestAnAgentThatReadsNoAnswersHasBoundedRequestsOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var handled atomic.Int32

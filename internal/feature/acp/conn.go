@@ -43,6 +43,7 @@ type conn struct {
 	lastID       atomic.Int64
 	openRequests atomic.Int32 // the agent's
 	waiting      sync.Map     // id → chan message
+	ownMethods   sync.Map     // those that Claw has called
 }
 
 type message struct {
@@ -98,7 +99,9 @@ func (c *conn) take(object []byte) bool {
 	if json.Unmarshal(object, &m) != nil || m.Version != "2.0" {
 		return false
 	}
-	switch {
+	switch _, logged := c.ownMethods.Load(m.Method); {
+	case logged: // a refusal would be logged too, and pass for the agent's answer
+		return false
 	case m.Method == "":
 		if response, ok := c.waiting.LoadAndDelete(string(m.ID)); ok {
 			response.(chan message) <- m
@@ -152,6 +155,7 @@ func (c *conn) respond(id json.RawMessage, result any, refusal *rpcError) {
 func (c *conn) begin(ctx context.Context, method string, params object) <-chan message {
 	id, response := c.lastID.Add(1), make(chan message, 1)
 	c.waiting.Store(strconv.FormatInt(id, 10), response)
+	c.ownMethods.Store(method, true)
 	c.send(ctx, object{"id": id, "method": method, "params": params})
 	return response
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -28,6 +29,7 @@ func standIn() *sdk.Server {
 		"delete_file": func(context.Context) string { return "deleted" },
 		"wait":        func(ctx context.Context) string { <-ctx.Done(); return "" },
 		"log": func(context.Context) string {
+			time.Sleep(50 * time.Millisecond) // a wrong answer would come first
 			fmt.Print(`{"level":"debug","sending":{"jsonrpc":"2.0"}}` + "\n\x1b[0m")
 			return "logged"
 		},
@@ -44,9 +46,17 @@ func standIn() *sdk.Server {
 func TestMain(m *testing.M) {
 	process.Serve("mcp", func([]string) error {
 		fmt.Println("Welcome! This line is no message.")
-		return standIn().Run(context.Background(), new(sdk.StdioTransport))
+		return standIn().Run(context.Background(), &sdk.IOTransport{Reader: io.NopCloser(io.TeeReader(os.Stdin, debugLog{})), Writer: os.Stdout})
 	})
 	m.Run()
+}
+
+// A debugLog prints what a server receives where its messages go, as console.log does.
+type debugLog struct{}
+
+func (debugLog) Write(received []byte) (int, error) {
+	fmt.Printf("Received: %s\n", received)
+	return len(received), nil
 }
 
 func program(t *testing.T) *config.MCPServer {
@@ -88,13 +98,9 @@ func TestServerIsKeptAfterAStopAndStartedAgainAfterACrash(t *testing.T) {
 	}
 }
 
-func TestWhatAServerPrintsAmongItsMessagesLosesNone(t *testing.T) {
+func TestWhatAServerPrintsLosesNoMessageAndAFloodIsNamed(t *testing.T) {
 	run := use(t, map[string]*config.MCPServer{"a": program(t)})
 	rig.Contains(t, run(t.Context(), calling("log")), "logged")
-}
-
-func TestAResultThatIsTooLargeIsNamedAsThat(t *testing.T) {
-	run := use(t, map[string]*config.MCPServer{"a": program(t)})
 	rig.Contains(t, run(t.Context(), calling("flood")), "larger than 16 MiB")
 	rig.Contains(t, run(t.Context(), calling("get_pid")), "pid ")
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
+	"slices"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -34,10 +35,12 @@ func (s *server) transport(stderr io.Writer) (transport sdk.Transport, stop func
 
 // messagesOnly sets aside what a server prints among its messages, at which the library would end the session.
 func messagesOnly(out io.Reader, rest io.Writer) io.ReadCloser {
+	// A server may log these requests as it gets them. It would log a refusal too, which would pass for its answer.
+	ownMethods := []string{"server/discover", "initialize", "tools/list", "tools/call"}
 	reader, messages := io.Pipe()
 	take := func(object []byte) bool {
-		var m struct{ JSONRPC string }
-		if json.Unmarshal(object, &m) != nil || m.JSONRPC != "2.0" {
+		var m struct{ JSONRPC, Method string }
+		if json.Unmarshal(object, &m) != nil || m.JSONRPC != "2.0" || slices.Contains(ownMethods, m.Method) {
 			return false
 		}
 		_, _ = fmt.Fprintf(messages, "%s\n", object) // nobody listens once the session has ended
