@@ -451,3 +451,11 @@ func TestCompactReportsTheSummaryThatItWaitedFor(t *testing.T) {
 	close(release)
 	rig.Contains(t, conversation.Answer(id), "Compaction completed!", "Summary source: LLM")
 }
+
+func TestAReplysLimitIsOneThatTheResponsesAPITakesAndThatWasReserved(t *testing.T) {
+	t.Parallel()
+	model := modeltest.New(t, modeltest.Replies(modeltest.Reply{Text: "cut", Truncated: true}))
+	g := rig.Start(t, model.Config("a", "openai-responses")+"max_output_tokens = 8\n")
+	answer := g.Ask("hello") // it names what the meter has reserved
+	rig.Contains(t, answer, fmt.Sprintf("the limit of %d tokens", model.Requests()[0].MaxTokens))
+}

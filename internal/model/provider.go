@@ -17,6 +17,9 @@ const (
 	DefaultMaxOutput = 8192
 )
 
+// leastOutput is the lowest limit on a reply that every API takes.
+const leastOutput = 16
+
 // askAgain is the pause between Lookups whose answer is not final.
 const askAgain = 15 * time.Second
 
@@ -62,7 +65,7 @@ func (p *Provider) Info(ctx context.Context) Info {
 	if learnt := int(p.window.Load()); learnt > 0 {
 		info.Window = min(info.Window, learnt)
 	}
-	info.MaxOutput = min(cmp.Or(info.MaxOutput, DefaultMaxOutput), max(info.Window/4, 1))
+	info.MaxOutput = max(min(cmp.Or(info.MaxOutput, DefaultMaxOutput), info.Window/4), leastOutput)
 	info.Vision = info.Vision && !p.noImages.Load()
 	return info
 }

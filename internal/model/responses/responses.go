@@ -12,9 +12,6 @@ import (
 
 type object = wire.Object
 
-// leastOutput is the lowest limit on a reply that the API takes.
-const leastOutput = 16
-
 // A Model is one model behind the Responses API.
 type Model struct {
 	openai.Media
@@ -30,7 +27,7 @@ func New(endpoint *wire.Endpoint) *Model {
 
 // Stream implements model.Model.
 func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(string)) (model.Response, error) {
-	tail := object{"max_output_tokens": max(req.MaxTokens, leastOutput)}
+	tail := object{"max_output_tokens": req.MaxTokens}
 	if req.CacheKey != "" {
 		tail["prompt_cache_key"] = wire.CacheKey(req)
 	}
