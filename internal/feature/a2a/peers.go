@@ -138,8 +138,8 @@ func (f *Feature) peerOfPayload(ctx context.Context, target string) (peer, error
 
 // enrol returns the peer of an alias, and makes it with its guest user at first need. An empty id stands for any HTTP agent.
 func (f *Feature) enrol(tx *store.Tx, alias, id string) (peer, error) {
-	forbidden := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
+	forbidden := func(r rune) bool { // many scripts write their vowels as marks
+		return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && !strings.ContainsRune("-_.", r)
 	}
 	if utf8.RuneCountInString(alias) > maxAlias || strings.ContainsFunc(alias, forbidden) {
 		return peer{}, fmt.Errorf("an alias is a short name of at most %d letters, digits, dots, dashes and underscores", maxAlias)

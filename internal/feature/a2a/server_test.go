@@ -313,3 +313,36 @@ func TestUntrustWorksWhileATaskOfThePeerEnds(t *testing.T) {
 	}))
 	rig.Must(t, <-untrusted)
 }
+
+func TestADatabaseErrorIsNotTakenForALossOfTrust(t *testing.T) {
+	s := newSite(t, storetest.Open(t), echo)
+	caller := s.caller("ann")
+	ann, err := findPeer(s.db.Read(t.Context()), "ann")
+	rig.Must(t, err)
+	_, err = s.db.Exec(t.Context(), `UPDATE a2a_peers SET route = 'damaged'`)
+	rig.Must(t, err)
+
+	_, err = caller.SendMessage(t.Context(), nil, saying("hello"))
+	if err == nil || isRefusal(err) {
+		t.Errorf("at the check of its token, the peer is told %v", err)
+	}
+	_, err = handler{Feature: s.Feature, caller: ann}.SendMessage(t.Context(), saying("hello"))
+	if !errors.Is(err, wire.ErrInternalError) {
+		t.Errorf("past that check, the peer is told %v", err)
+	}
+}
+
+func TestAnAliasIsMeasuredInLettersOfAnyScript(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, db *store.DB) {
+		s := newSite(t, db, echo)
+		for _, letters := range []string{"ab", "Жя", "𠮷𠮟", "कि"} {
+			longest := strings.Repeat(letters, maxAlias/2)
+			_, err := s.run(request{Action: "token", Peer: longest + "x"})
+			wantError(t, err, "at most 32")
+			for _, action := range []string{"token", "untrust"} {
+				_, err = s.run(request{Action: action, Peer: longest})
+				rig.Must(t, err)
+			}
+		}
+	})
+}
