@@ -143,7 +143,7 @@ func TestACPChangesModesAndModelsInBothOfTheProtocolsWays(t *testing.T) {
 		c.want("/acp model list", "ACP Models\n* claude-4.6-opus-high-thinking\n  auto\n  composer-2.5-fast")
 		c.want("/acp mode ask", "Mode: plan")
 		c.want("/acp mode turbo", `no mode "turbo"`, "build, plan, yolo")
-		c.want("/acp model composer", `no model "composer"`, "/acp model list")
+		c.want("/acp model composer", `no model "composer"`, "Did you mean", "/acp model list")
 		c.want("/acp close", "closed")
 	}
 	c.attach("cursor")

@@ -196,7 +196,7 @@ func (a *agent) noSuch(kind, wanted string, s setting) error {
 	case kind == "mode":
 		return failure("%s has no mode %q. Its modes are: %s.", a.driver.Name, wanted, strings.Join(labels, ", "))
 	}
-	return failure("%s has no model %q. /acp model list shows its models.", a.driver.Name, wanted)
+	return failure("%s has no model %q. Did you mean %s? /acp model list shows them all.", a.driver.Name, wanted, text.Nearest(wanted, labels))
 }
 
 func (a *agent) listModels() string {
