@@ -126,10 +126,7 @@ func (c *Chain) Do(ctx context.Context, preferred string, attempt func(*Provider
 			wait = max(wait, pause) + rand.N(pause/4)
 			retried++
 		}
-		if wait > 0 {
-			clock.Sleep(ctx, wait)
-		}
-		if ctx.Err() != nil {
+		if !clock.Sleep(ctx, wait) {
 			return ctx.Err()
 		}
 		err := p.try(attempt)

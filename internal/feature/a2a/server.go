@@ -20,9 +20,6 @@ import (
 	"claw/internal/store"
 )
 
-// keepAlive is how often a quiet stream shows that it lives.
-const keepAlive = 15 * time.Second
-
 // Route adds the owner's routes and, if A2A is on, the card and the endpoint.
 func (f *Feature) Route(server *api.Server) {
 	for _, name := range []string{"status", "peers", "tasks"} {
@@ -117,5 +114,5 @@ func (h handler) serveJSONRPC(w http.ResponseWriter, r *http.Request) {
 	// The library would log each refusal, with words that the peer chose.
 	silent := slog.New(slog.DiscardHandler)
 	methods := &a2asrv.InterceptedHandler{Handler: h, Logger: silent} // it checks the protocol's version
-	a2asrv.NewJSONRPCHandler(methods, a2asrv.WithTransportKeepAlive(keepAlive)).ServeHTTP(w, r.WithContext(log.AttachLogger(r.Context(), silent)))
+	a2asrv.NewJSONRPCHandler(methods, a2asrv.WithTransportKeepAlive(15*time.Second)).ServeHTTP(w, r.WithContext(log.AttachLogger(r.Context(), silent)))
 }

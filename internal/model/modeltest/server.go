@@ -34,13 +34,12 @@ type Server struct {
 
 	embedder func(modelID, text string) ([]float32, error)
 
-	mu        sync.Mutex
-	requests  []Request
-	rejected  []string
-	overflows int
-	usage     chat.Usage
-	serial    int
-	cache     map[[sha256.Size]byte]time.Time
+	mu       sync.Mutex
+	requests []Request
+	rejected []string
+	usage    chat.Usage
+	serial   int
+	cache    map[[sha256.Size]byte]time.Time
 }
 
 // New starts a stand-in that stops when the test ends.
@@ -115,13 +114,6 @@ func (s *Server) Rejected() []string {
 	return slices.Clone(s.rejected)
 }
 
-// Overflows counts the requests that were larger than the window.
-func (s *Server) Overflows() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.overflows
-}
-
 // Usage is the sum of all usage that the server has reported.
 func (s *Server) Usage() chat.Usage {
 	s.mu.Lock()
@@ -168,7 +160,6 @@ func (s *Server) serve(name string, a api) http.HandlerFunc {
 			x.Usage.Input = x.size()
 		}
 		if size := x.Usage.Prompt(); size > x.window {
-			s.locked(func() { s.overflows++ })
 			writeJSON(w, http.StatusBadRequest, a.failure(http.StatusBadRequest, a.overflow(size, x.window)))
 			return
 		}

@@ -45,17 +45,12 @@ func New(endpoint *wire.Endpoint) *Model {
 	return m
 }
 
-// maxLessons bounds how often one request is sent again in another dialect.
-const maxLessons = 3
-
 // Stream implements model.Model.
 func (m *Model) Stream(ctx context.Context, req *model.Request, onText func(string)) (model.Response, error) {
+	const maxLessons = 3 // how often one request is sent again in another dialect
 	d := m.dialect.Load()
 	for lessons := 0; ; lessons++ {
 		resp, err := m.Endpoint.Stream(ctx, "/chat/completions", d.body(req), new(reader), onText)
-		if err == nil {
-			return resp, nil
-		}
 		learnt := d.learn(err)
 		if learnt == d.quirks || lessons == maxLessons {
 			return resp, err

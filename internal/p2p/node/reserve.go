@@ -35,15 +35,11 @@ func (n *node) atRelay(id peer.ID, change func(*reservation)) {
 // libp2p's AutoRelay would shun a relay for an hour after one failure, and ignore one on a private network.
 func (n *node) keepReservation(relay peer.AddrInfo) {
 	n.Peerstore().AddAddrs(relay.ID, relay.Addrs, peerstore.PermanentAddrTTL)
-	for failures := 0; ; {
+	for failures := 1; n.life.Err() == nil; failures++ {
 		if n.holdReservation(relay) {
 			failures = 0
-		} else {
-			failures++
 		}
-		if !clock.Sleep(n.life, clock.Backoff(failures, maxReserveWait)) {
-			return
-		}
+		clock.Sleep(n.life, clock.Backoff(failures, maxReserveWait))
 	}
 }
 
