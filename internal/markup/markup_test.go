@@ -195,6 +195,14 @@ func TestHostileMarkdownTakesLittleMemory(t *testing.T) {
 	}
 }
 
+func TestAllButTheLastBlockIsSettledUnlessTheTextIsTooCostlyToParse(t *testing.T) {
+	for markdown, want := range map[string]int{"a\n\nb": len("a\n\n"), "```\na\n\nb": 0, hostile(chat.MaxText)["paragraphs"]: 0} {
+		if got := markup.Settled(markdown); got != want {
+			t.Errorf("%.20q: %d bytes are settled", markdown, got)
+		}
+	}
+}
+
 func TestHostileMarkdownStaysValidAndSmall(t *testing.T) {
 	for name, markdown := range hostile(16 << 10) {
 		t.Run(name, func(t *testing.T) {

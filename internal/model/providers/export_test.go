@@ -1,4 +1,4 @@
 package providers
 
-// Build lets a test give a provider its own HTTP client.
-var Build = build
+// These let a test give a provider its own HTTP client.
+var Build, Discover = build, discover

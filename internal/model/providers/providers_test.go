@@ -39,6 +39,25 @@ func TestTheFirstKeyThatIsSetWinsAndItsModelIsInTheTable(t *testing.T) {
 	}
 }
 
+// A headerSink keeps a request's headers, and sends it nowhere.
+type headerSink struct{ http.Header }
+
+func (s *headerSink) RoundTrip(r *http.Request) (*http.Response, error) {
+	s.Header = r.Header
+	return nil, errors.ErrUnsupported
+}
+
+func TestAKeyFromTheEnvironmentIsSentWithItsWorkspace(t *testing.T) {
+	t.Setenv("ANTHROPIC_API_KEY", "some-key")
+	t.Setenv("ANTHROPIC_WORKSPACE_ID", " wrkspc_1\r")
+	var sent headerSink
+	chain, err := providers.Discover(&http.Client{Transport: &sent})
+	must(t, err)
+	if _, _, err := ask(t, chain.First(""), user("hi")); sent.Get("Anthropic-Workspace-Id") != "wrkspc_1" {
+		t.Errorf("sent %v: %v", sent.Header, err)
+	}
+}
+
 func TestAnOllamaThatGetsItsModelsLaterIsFound(t *testing.T) {
 	var current atomic.Pointer[modeltest.Server]
 	current.Store(modeltest.New(t, modeltest.Installed("nomic-embed-text")))
