@@ -79,13 +79,17 @@ func (h handler) accept(ctx context.Context, a arrival) (*task, error) {
 		if !fresh {
 			return t, h.hold(t)
 		}
+		user, err := h.Gateway.Directory.User(ctx, t.UserID)
+		if err != nil {
+			return nil, err
+		}
 		folder := path.Join(t.folder(), uuid.NewString()[:8])
 		defer func() {
 			if !inUse {
 				_ = h.removeFiles(t.UserID, folder) // the refusal matters more
 			}
 		}()
-		if files, err = h.saveFiles(t.UserID, folder, a.files); err != nil {
+		if files, err = h.saveFiles(user, t.UserID, folder, a.files); err != nil {
 			return nil, err
 		}
 	}

@@ -32,11 +32,15 @@ type site struct {
 	forgotten []string
 }
 
+// storageLimit holds for every user of a site, even the owner.
+const storageLimit = 1 << 30
+
 func newSite(t *testing.T, db *store.DB, agent gateway.Handler) *site {
 	directory, err := access.Open(t.Context(), db, "owner")
 	rig.Must(t, err)
 	g := gateway.New(gateway.Options{
 		DB: db, Directory: directory, Actions: action.NewRegistry(nil), Spaces: workspace.Spaces(t.TempDir()), ParallelTurns: 1000,
+		WorkspaceLimit: func(chat.User) int64 { return storageLimit },
 	}, agent)
 	s := &site{t: t}
 	s.Feature = New(Options{

@@ -204,7 +204,7 @@ func (o order) keepResult(tr *tracker) error {
 	if len(words) > maxOutput {
 		files = append(files, &wire.Part{Content: wire.Raw(words), Filename: "output.txt"})
 	}
-	saved, err := o.saveFiles(o.call.Space, t.folder(), files)
+	saved, err := o.saveFiles(o.call.User, o.call.Space, t.folder(), files)
 	t.Files = nil
 	for _, file := range saved {
 		t.Files = append(t.Files, file.Path)

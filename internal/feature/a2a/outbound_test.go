@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -165,5 +167,35 @@ func TestLongMessagesMakeAPageShort(t *testing.T) {
 	rig.Must(t, err)
 	if len(page.Tasks) == 8 || page.NextPageToken == "" {
 		t.Errorf("a page holds %d tasks of half a megabyte each", len(page.Tasks))
+	}
+}
+
+func TestAFullWorkspaceTakesNoFileFromAPeer(t *testing.T) {
+	s := newSite(t, storetest.Open(t), echo)
+	fill := func(space string) (filler string) {
+		rig.Must(t, s.Gateway.Spaces.Write(space, "filler", http.NoBody))
+		filler = filepath.Join(s.Gateway.Spaces.Dir(space), "filler")
+		rig.Must(t, os.Truncate(filler, storageLimit))
+		return filler
+	}
+	caller, withFile := s.caller("ann"), saying("hello")
+	withFile.Message.Parts = append(withFile.Message.Parts, wire.NewRawPart([]byte("x")))
+	ann, err := findPeer(s.db.Read(t.Context()), "ann")
+	rig.Must(t, err)
+	fill(ann.UserID)
+	_, err = caller.SendMessage(t.Context(), nil, withFile)
+	wantError(t, err, "more than its 1024 MB")
+	send(t, caller, saying("words need no room"))
+
+	s.trustOdd(func(w http.ResponseWriter, _ *http.Request, _ string) {
+		_ = emit(w, `{"task":{"id":"t","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"artifactId":"a","parts":[{"raw":"eA=="}]}]}}`)
+	})
+	filler := fill(s.Gateway.Directory.OwnerID())
+	got, err := s.run(request{Action: "submit", Peer: "odd", Message: "hello"})
+	rig.Must(t, err)
+	rig.Contains(t, got.Error, "more than its 1024 MB")
+	rig.Must(t, os.Remove(filler))
+	if got, err = s.run(request{Action: "resume", Peer: "odd", TaskID: got.TaskID}); got.State != completed || len(got.Files) != 1 {
+		t.Errorf("with room again: %+v, %v", got, err)
 	}
 }

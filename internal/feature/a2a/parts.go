@@ -111,8 +111,11 @@ func checkFiles(files []*wire.Part) error {
 	return nil
 }
 
-// saveFiles writes files into a folder of a workspace.
-func (f *Feature) saveFiles(space, folder string, files []*wire.Part) (saved []chat.File, err error) {
+// saveFiles writes files into a folder of a workspace, within a user's limit on storage.
+func (f *Feature) saveFiles(user chat.User, space, folder string, files []*wire.Part) (saved []chat.File, err error) {
+	if err := f.Gateway.Spaces.CheckRoom(space, int64(sizeOf(files)), f.Gateway.WorkspaceLimit(user)); err != nil {
+		return nil, chat.Refused.Because(err.Error())
+	}
 	taken := map[string]bool{}
 	for i, part := range files {
 		name := workspace.FileName(part.Filename)
