@@ -38,6 +38,7 @@ func (a *App) lockHome(context.Context) error {
 	unlock, err := LockHome(a.Config.Home)
 	if err == nil {
 		a.onClose(unlock)
+		_ = os.Remove(a.beaconPath()) // a crash leaves it
 	}
 	return err
 }
