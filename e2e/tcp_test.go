@@ -186,7 +186,7 @@ func TestTCPBadInputIsClosedWithAReason(t *testing.T) {
 	if n := len(model.Requests()); n > 0 {
 		t.Fatalf("%d model calls", n)
 	}
-	rig.Contains(t, tcpScript(t, port, "auth "+token+"\n"+"tool write path=a content="+strings.Repeat("a", 200_000)+"\n"), "Wrote 200000 bytes")
+	rig.Contains(t, tcpScript(t, port, "auth "+token+"\n"+"tool write path=a content="+strings.Repeat("a", 200_000)+"\n"), "Wrote 200,000 bytes")
 }
 
 func TestTCPStrangersCannotFillThePort(t *testing.T) {

@@ -210,7 +210,7 @@ func TestListedToolWaitsForItsOwnUsersYes(t *testing.T) {
 
 	id = owner.Send(`call write {"path":"a.txt","content":"x"}`)
 	rig.Eventually(t, "the question can be answered", func() bool { return owner.Ask("/approve") == "Approved." })
-	rig.Contains(t, owner.Answer(id), "Wrote 1 bytes")
+	rig.Contains(t, owner.Answer(id), "Wrote 1 byte")
 	rig.Contains(t, owner.Ask("tool write path=b.txt content=typed"), "[OK]")
 }
 
@@ -222,7 +222,7 @@ func TestApprovalByTelegramButton(t *testing.T) {
 	question, err := tg.Next(rig.Context(t), tgMember)
 	rig.Must(t, err)
 	rig.Must(t, tg.Press(tgMember, question, "Approve"))
-	rig.Eventually(t, "the file is written", func() bool { return strings.Contains(fmt.Sprint(tg.Messages(tgMember)), "Wrote 1 bytes") })
+	rig.Eventually(t, "the file is written", func() bool { return strings.Contains(fmt.Sprint(tg.Messages(tgMember)), "Wrote 1 byte") })
 }
 
 func TestMembersFilesKeepToTheirStorage(t *testing.T) {

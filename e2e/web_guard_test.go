@@ -120,7 +120,7 @@ func TestTranscriptPagesOfAnySizeMakeUpTheWhole(t *testing.T) {
 		return lines
 	}
 	whole := read(1000)
-	if rig.Contains(t, strings.Join(whole, "\n"), "Result:Wrote 1 bytes to a Ended:true Failed:false", "Ended:true Failed:true"); len(whole) != 13 {
+	if rig.Contains(t, strings.Join(whole, "\n"), "Result:Wrote 1 byte to a Ended:true Failed:false", "Ended:true Failed:true"); len(whole) != 13 {
 		t.Fatalf("the transcript is %q", whole)
 	}
 	for limit := 1; limit <= 17; limit++ {

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 
 	"claw/internal/protocol"
+	"claw/internal/text"
 )
 
 const defaultURL = "http://127.0.0.1:7878"
@@ -45,7 +45,7 @@ func New(home string) (*Client, error) {
 		c.credentials, issuer = Credentials{}, beacon.URL
 	}
 	c.URL = strings.TrimRight(cmp.Or(variable("CLAW_API_URL"), issuer), "/")
-	if !isWebAddress(c.URL) {
+	if !text.IsWebAddress(c.URL) {
 		return nil, fmt.Errorf("the gateway's address %q must start with http:// or https://", c.URL)
 	}
 	access, refresh := variable("CLAW_ACCESS_TOKEN"), variable("CLAW_REFRESH_TOKEN")
@@ -77,11 +77,6 @@ func Saved(home string) *Client {
 	_ = readJSON(CredentialsPath(home), &c.credentials) // as good as none
 	c.URL = cmp.Or(c.credentials.APIURL, defaultURL)
 	return c
-}
-
-func isWebAddress(address string) bool {
-	u, err := url.Parse(address)
-	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
 func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"time"
 
 	"claw/internal/protocol"
+	"claw/internal/text"
 )
 
 // Do makes a request below /cli/v1 with a JSON body, if any, and decodes the answer into result, if any.
@@ -112,10 +112,7 @@ func (u *Unreachable) Error() string {
 func (u *Unreachable) Unwrap() error { return u.Cause }
 
 func (c *Client) unreachable(err error) error {
-	if inner, ok := errors.AsType[*url.Error](err); ok {
-		err = inner.Err
-	}
-	return &Unreachable{c.URL, err}
+	return &Unreachable{c.URL, text.WithoutURL(err)}
 }
 
 func problemOf(response *http.Response) error {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"claw/internal/text"
 )
 
 // A keyError blames a key, named from the section that was being checked.
@@ -44,7 +46,7 @@ func positive(key string, n int) error {
 
 // webURL checks an optional http or https address, and drops its last slash.
 func webURL(key string, address *string) error {
-	if *address != "" && !hasScheme(*address, "http", "https") {
+	if *address != "" && !text.IsWebAddress(*address) {
 		return badKey(key, "must start with http:// or https://")
 	}
 	*address = strings.TrimRight(*address, "/")

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/dustin/go-humanize"
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -45,6 +46,14 @@ func Head(s string, limit int) string {
 	return s[:limit] + "…"
 }
 
+// Tail is the end of s: at most limit bytes, and an ellipsis where more came before.
+func Tail(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return "…" + strings.ToValidUTF8(s[len(s)-limit:], "")
+}
+
 // Line is the start of s on one printable line.
 func Line(s string, limit int) string {
 	return Head(strings.Join(strings.Fields(Printable(s)), " "), limit)
@@ -54,6 +63,17 @@ func Line(s string, limit int) string {
 func Mentions(s string, phrases ...string) bool {
 	s = strings.ToLower(s)
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(s, strings.ToLower(phrase)) })
+}
+
+// Number writes a number with commas between its thousands.
+func Number(n int) string { return humanize.Comma(int64(n)) }
+
+// Count writes a number of things, as in "1 chunk" and "1,200 chunks".
+func Count[N int | int64](n N, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return Number(int(n)) + " " + thing
 }
 
 // Nearest is the candidate that word most resembles, or "" if there is none.

@@ -123,9 +123,7 @@ func isRefusal(err error) bool {
 
 // callError says what went wrong with a call, without the layers that it passed through.
 func callError(alias string, err error) error {
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
-	}
+	err = text.WithoutURL(err)
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return fmt.Errorf("%s sent more than %d MB", alias, maxResponse>>20)

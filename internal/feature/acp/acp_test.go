@@ -43,8 +43,8 @@ func TestTheReplyIsExactlyWhatWasStreamed(t *testing.T) {
 		})
 		out.say("last", "The end.")
 		reply, err := out.finish(nil)
-		if err != nil || reply != streamed.String() || !utf8.ValidString(reply) || len(reply) > maxStreamed+maxRest+100 || !strings.Contains(tail(reply, 300), "The end.") {
-			t.Fatalf("%d bytes streamed, %d in the reply, which ends %q: %v", streamed.Len(), len(reply), tail(reply, 300), err)
+		if err != nil || reply != streamed.String() || !utf8.ValidString(reply) || len(reply) > maxStreamed+maxRest+100 || !strings.Contains(text.Tail(reply, 300), "The end.") {
+			t.Fatalf("%d bytes streamed, %d in the reply, which ends %q: %v", streamed.Len(), len(reply), text.Tail(reply, 300), err)
 		}
 	})
 }

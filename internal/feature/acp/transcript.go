@@ -213,14 +213,7 @@ func (t *transcript) finish(err error) (string, error) {
 	if err == nil {
 		t.stream()
 	} else if reply != "" {
-		err = fmt.Errorf("%w\n\nIt had got this far:\n%s", err, tail(reply, 1000))
+		err = fmt.Errorf("%w\n\nIt had got this far:\n%s", err, text.Tail(reply, 1000))
 	}
 	return reply, err
-}
-
-func tail(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return "…" + strings.ToValidUTF8(s[len(s)-limit:], "")
 }

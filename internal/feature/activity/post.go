@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -77,14 +76,12 @@ func (p post) activity() (a protocol.Activity, err error) {
 	default:
 		return a, api.Invalid("action must be publish, topic or comment")
 	}
-	link, err := url.Parse(p.URL)
-	onTheWeb := err == nil && (link.Scheme == "http" || link.Scheme == "https")
 	switch {
 	case a.Target.Label == "":
 		return a, api.Invalid("give a title or a text")
 	case len(p.Title) > maxLabel || len(p.Text) > maxDetail || len(p.URL) > maxURL:
 		return a, api.Invalid("a title has at most %d bytes, a text %d and a url %d", maxLabel, maxDetail, maxURL)
-	case p.URL != "" && !onTheWeb:
+	case p.URL != "" && !text.IsWebAddress(p.URL):
 		return a, api.Invalid("the url must start with http:// or https://")
 	case p.Action == "comment" && p.ID == "":
 		return a, api.Invalid("give the id of what to comment on")

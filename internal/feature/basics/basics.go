@@ -12,6 +12,7 @@ import (
 	"claw/internal/agent"
 	"claw/internal/chat"
 	"claw/internal/gateway"
+	"claw/internal/text"
 )
 
 // A Section is a block that a feature adds to /status. It may return "".
@@ -96,7 +97,7 @@ func (c *Commands) clear(ctx context.Context, call *action.Call, _ action.None) 
 
 func (c *Commands) clearTools(ctx context.Context, call *action.Call, _ action.None) (any, error) {
 	removed, err := c.Agent.ClearTools(ctx, call.Conversation, call.Space)
-	return fmt.Sprintf("Deleted %d tool messages.", removed), err
+	return "Deleted " + text.Count(removed, "tool message") + ".", err
 }
 
 func (c *Commands) compact(ctx context.Context, call *action.Call, _ action.None) (any, error) {
@@ -105,5 +106,5 @@ func (c *Commands) compact(ctx context.Context, call *action.Call, _ action.None
 		return "There is nothing to compact.", err
 	}
 	return fmt.Sprintf("Compaction completed!\n  Tokens before: %s\n  Tokens after: %s\n  Summary source: %s",
-		number(done.Before), number(done.After), done.Source), err
+		text.Number(done.Before), text.Number(done.After), done.Source), err
 }

@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"claw/internal/action"
 	"claw/internal/agent"
 	"claw/internal/chat"
+	"claw/internal/text"
 )
 
 func (c *Commands) status(ctx context.Context, call *action.Call, _ action.None) (any, error) {
@@ -33,7 +32,7 @@ func sessionStatus(s agent.Status) string {
 		permille = (1000*s.Tokens + s.Window/2) / s.Window // %.1f would round 6.25 down
 	}
 	return fmt.Sprintf("Session Status\n  Messages: %d\n  Tokens: %s / %s (%d.%d%%)\n  Compactions: %d",
-		s.Messages, number(s.Tokens), number(s.Window), permille/10, permille%10, s.Compactions)
+		s.Messages, text.Number(s.Tokens), text.Number(s.Window), permille/10, permille%10, s.Compactions)
 }
 
 func compactionHealth(s agent.Status) string {
@@ -46,8 +45,6 @@ func compactionHealth(s agent.Status) string {
 	}
 	return "Compaction Health\n  LLM: " + state
 }
-
-func number(n int) string { return humanize.Comma(int64(n)) }
 
 func uptime(d time.Duration) string {
 	switch minutes := int(d.Minutes()); {

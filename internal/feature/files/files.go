@@ -140,7 +140,7 @@ func lines(content io.Reader, first, limit int) (string, error) {
 	case number == 0:
 		return "(empty file)", nil
 	case number < first:
-		return "", fmt.Errorf("there are only %d lines", number)
+		return "", fmt.Errorf("the file has only %s", text.Count(number, "line"))
 	}
 	return out.String(), nil
 }
@@ -169,7 +169,7 @@ type writeArgs struct {
 }
 
 func (t tools) write(_ context.Context, call *action.Call, args writeArgs) (any, error) {
-	return fmt.Sprintf("Wrote %d bytes to %s", len(args.Content), args.Path), t.store(call, args.Path, args.Content)
+	return fmt.Sprintf("Wrote %s to %s", text.Count(len(args.Content), "byte"), args.Path), t.store(call, args.Path, args.Content)
 }
 
 func (t tools) store(call *action.Call, path, content string) error {

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
@@ -150,7 +148,7 @@ func (m *Memory) embeddings(ctx context.Context, call *action.Call, args embeddi
 		return "There is nothing to rebuild: no embedding model is set ([models].embed). Keyword search needs none.", nil
 	}
 	chunks, err := m.Rebuild(ctx)
-	return fmt.Sprintf("Rebuilding the embeddings of %s in the background. Search keeps working; /embeddings shows the progress.", inChunks(int64(chunks))), err
+	return fmt.Sprintf("Rebuilding the embeddings of %s in the background. Search keeps working; /embeddings shows the progress.", text.Count(int64(chunks), "chunk")), err
 }
 
 func (m *Memory) status(ctx context.Context, call *action.Call) (string, error) {
@@ -169,14 +167,14 @@ func (m *Memory) status(ctx context.Context, call *action.Call) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	status := fmt.Sprintf("Embeddings Status\n\nSession transcripts: %s\nMemory files: %s\n\n", inChunks(n.messages), inChunks(n.all-n.messages))
+	status := fmt.Sprintf("Embeddings Status\n\nSession transcripts: %s\nMemory files: %s\n\n", text.Count(n.messages, "chunk"), text.Count(n.all-n.messages, "chunk"))
 	if m.Embedder == nil {
 		status += "Model: none\nProvider: none (search is by keyword; set [models].embed to add meaning)"
 	} else {
 		status += "Model: " + m.Embedder.ID + "\nProvider: " + m.Embedder.API
 		if n.embedded < n.all {
 			m.Changed(call.Space)
-			status += "\nWaiting: " + inChunks(n.all-n.embedded)
+			status += "\nWaiting: " + text.Count(n.all-n.embedded, "chunk")
 		}
 		if trouble := m.Warning(ctx, call); trouble != "" {
 			status += "\n\n" + trouble
@@ -184,13 +182,6 @@ func (m *Memory) status(ctx context.Context, call *action.Call) (string, error) 
 	}
 	unread, err := m.unreadFiles(ctx, call.Space)
 	return status + unread, err
-}
-
-func inChunks(n int64) string {
-	if n == 1 {
-		return "1 chunk"
-	}
-	return humanize.Comma(n) + " chunks"
 }
 
 // Warning is a section of /status, which says when embeddings are down for the caller. Only the owner learns why.

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"claw/internal/action"
 	"claw/internal/chat"
+	"claw/internal/text"
 )
 
 const defaultDays, maxDays = 7, 366
@@ -51,9 +50,7 @@ func (f *Feature) usage(ctx context.Context, call *action.Call, args usageArgs) 
 			b.WriteString("\n\n" + line.Day)
 		}
 		fmt.Fprintf(&b, "\n  %s, %s: %s (calls: %s, in: %s, cached: %s, out: %s)", line.Model, line.Purpose, line.Cost,
-			number(line.Calls), number(line.Prompt()), number(line.CacheRead), number(line.Output))
+			text.Number(line.Calls), text.Number(line.Prompt()), text.Number(line.CacheRead), text.Number(line.Output))
 	}
 	return b.String(), nil
 }
-
-func number(n int) string { return humanize.Comma(int64(n)) }

@@ -8,13 +8,13 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"net/url"
 	"path"
 	"strconv"
 	"time"
 
 	"claw/internal/api"
 	"claw/internal/chat"
+	"claw/internal/text"
 )
 
 const (
@@ -72,7 +72,7 @@ func (s *Service) openURL(_ http.ResponseWriter, r *http.Request) (name string, 
 	ctx, cancel := context.WithTimeout(r.Context(), fetchTimeout)
 	context.AfterFunc(r.Context(), cancel)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, api.Param(r, "url"), nil)
-	if err != nil || (request.URL.Scheme != "http" && request.URL.Scheme != "https") {
+	if err != nil || !text.IsWebAddress(request.URL.String()) {
 		return "", nil, api.Problem(http.StatusBadRequest, "INVALID_URL", "The url must start with http:// or https://.")
 	}
 	response, err := s.Fetch(request)
@@ -94,8 +94,6 @@ func (s *Service) openURL(_ http.ResponseWriter, r *http.Request) (name string, 
 func fetchFault(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return api.Problem(http.StatusGatewayTimeout, "UPLOAD_TIMEOUT", "The url took more than two minutes.")
-	} else if inner, ok := errors.AsType[*url.Error](err); ok {
-		err = inner.Err
 	}
-	return api.Problem(http.StatusBadGateway, "UPSTREAM_ERROR", "The url could not be fetched: "+err.Error())
+	return api.Problem(http.StatusBadGateway, "UPSTREAM_ERROR", "The url could not be fetched: "+text.WithoutURL(err).Error())
 }

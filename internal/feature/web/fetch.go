@@ -4,11 +4,9 @@ package web
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -59,7 +57,7 @@ func (t *tools) fetch(ctx context.Context, _ *action.Call, args fetchArgs) (any,
 		address = "https://" + address
 	}
 	request, err := http.NewRequest(http.MethodGet, address, nil)
-	if err != nil || request.URL.Hostname() == "" || !slices.Contains([]string{"http", "https"}, request.URL.Scheme) {
+	if err != nil || !text.IsWebAddress(address) {
 		return nil, fmt.Errorf("%q is not an http or https address", text.Line(args.URL, 100))
 	}
 	request.URL.RawQuery = strings.ReplaceAll(request.URL.RawQuery, " ", "%20")
@@ -97,7 +95,7 @@ func (t *tools) download(ctx context.Context, client *http.Client, request *http
 	request.Header.Set("User-Agent", t.agent)
 	response, err := client.Do(request.WithContext(ctx))
 	if err != nil { // what it wraps lacks the address, which may hold a key
-		return download{}, cmp.Or(context.Cause(ctx), errors.Unwrap(err), err)
+		return download{}, cmp.Or(context.Cause(ctx), text.WithoutURL(err))
 	}
 	defer response.Body.Close()
 	if code := response.StatusCode; code >= http.StatusMultipleChoices {

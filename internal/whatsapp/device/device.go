@@ -19,6 +19,7 @@ import (
 	"go.mau.fi/whatsmeow/types"
 
 	"claw/internal/companion"
+	"claw/internal/text"
 	"claw/internal/whatsapp/wire"
 )
 
@@ -102,7 +103,7 @@ func (d *device) run(ctx context.Context, network func(*whatsmeow.Client) Networ
 	if ended {
 		err = nil
 	}
-	return wire.Ending(end), errors.Join(withoutURL(err), keys.close(end.Unlinked))
+	return wire.Ending(end), errors.Join(text.WithoutURL(err), keys.close(end.Unlinked))
 }
 
 func newClient(keys *store.Device) *whatsmeow.Client {
@@ -157,7 +158,7 @@ func (d *device) connect(ctx context.Context) error {
 	}
 	defer d.network.Disconnect()
 	if err := d.network.ConnectContext(ctx); err != nil {
-		d.end(fmt.Errorf("cannot reach WhatsApp: %w", withoutURL(err)))
+		d.end(fmt.Errorf("cannot reach WhatsApp: %w", text.WithoutURL(err)))
 	}
 	<-ctx.Done()
 	return context.Cause(ctx)

@@ -19,6 +19,7 @@ import (
 
 	"claw/internal/chat"
 	"claw/internal/companion"
+	"claw/internal/text"
 	"claw/internal/whatsapp/wire"
 )
 
@@ -158,7 +159,7 @@ func TestMediaIsBoundedAndARefusedUploadIsFinal(t *testing.T) {
 		t.Errorf("read %d bytes: %v", n, err)
 	}
 	_, err = client.Post(server.URL+"?auth=secret", "", nil) //nolint:bodyclose // there is none
-	if failure, ok := errors.AsType[*companion.Error](withoutURL(err)); !ok || failure.Code != wire.Refused || strings.Contains(withoutURL(err).Error(), "secret") {
+	if failure, ok := errors.AsType[*companion.Error](text.WithoutURL(err)); !ok || failure.Code != wire.Refused || strings.Contains(text.WithoutURL(err).Error(), "secret") {
 		t.Errorf("got %v", err)
 	}
 }

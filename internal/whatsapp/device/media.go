@@ -12,12 +12,12 @@ import (
 	_ "image/png"
 	"io"
 	"net/http"
-	"net/url"
 
 	"go.mau.fi/whatsmeow"
 	"go.mau.fi/whatsmeow/proto/waE2E"
 
 	"claw/internal/chat"
+	"claw/internal/text"
 	"claw/internal/whatsapp/wire"
 )
 
@@ -52,7 +52,7 @@ func (d *device) fetch(ctx context.Context, encoded string) (io.ReadCloser, erro
 	case isAny(err, whatsmeow.ErrMediaDownloadFailedWith403, whatsmeow.ErrMediaDownloadFailedWith404, whatsmeow.ErrMediaDownloadFailedWith410, whatsmeow.ErrNoURLPresent):
 		return nil, refuse(errors.New("it is no longer on WhatsApp's servers"))
 	}
-	return io.NopCloser(bytes.NewReader(content)), withoutURL(err)
+	return io.NopCloser(bytes.NewReader(content)), text.WithoutURL(err)
 }
 
 // sendFile sends a picture as a photo and all else as a document.
@@ -72,7 +72,7 @@ func (d *device) sendFile(ctx context.Context, out wire.Outgoing, content io.Rea
 	}
 	up, err := d.network.UploadReader(ctx, content, nil, kind)
 	if err != nil {
-		return none{}, withoutURL(err)
+		return none{}, text.WithoutURL(err)
 	}
 	if kind == whatsmeow.MediaImage {
 		return d.send(ctx, out, &waE2E.Message{ImageMessage: &waE2E.ImageMessage{
@@ -105,12 +105,4 @@ func (t mediaTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	const encryption = 32 // bytes of padding and signature, at most
 	response.Body = http.MaxBytesReader(nil, response.Body, chat.MaxFile+encryption)
 	return response, nil
-}
-
-// withoutURL keeps the token in a request's address out of its error.
-func withoutURL(err error) error {
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return failed.Err
-	}
-	return err
 }
