@@ -77,8 +77,11 @@ func notesOf(file string) []note {
 }
 
 func cutBullet(s string) (rest string, ok bool) {
-	if len(s) > 1 && strings.Contains("-*+", s[:1]) && s[1] == ' ' {
-		return s[2:], true
+	if s == "" || !strings.Contains("-*+", s[:1]) {
+		return s, false
+	}
+	if gap, size := utf8.DecodeRuneInString(s[1:]); gap == '\t' || unicode.Is(unicode.Zs, gap) {
+		return s[1+size:], true
 	}
 	return s, false
 }
