@@ -15,15 +15,16 @@ type Volume struct {
 	image, dir string
 }
 
-// NewVolume mounts an empty ext4 image on a folder. It needs root.
+// NewVolume mounts an empty ext4 image on a folder. That needs root and a loop device; without them the test is skipped, except in CI.
 func NewVolume(t testing.TB, dir string) *Volume {
 	t.Helper()
-	if os.Geteuid() != 0 && os.Getenv("CI") == "" {
-		t.Skip("mounting a file system needs root")
-	}
 	v := &Volume{t: t, image: filepath.Join(t.TempDir(), "disk"), dir: dir}
 	v.run(Need(t, "mkfs.ext4"), "-q", "-b", "4096", v.image, "64M")
-	v.mount()
+	if out, err := exec.Command("mount", "-o", "loop", v.image, dir).CombinedOutput(); err != nil && os.Getenv("CI") == "" {
+		t.Skipf("cannot mount an image: %s", out)
+	} else if err != nil {
+		t.Fatalf("mount: %v\n%s", err, out)
+	}
 	t.Cleanup(func() { v.run("umount", "--lazy", dir) })
 	return v
 }
@@ -34,8 +35,6 @@ func (v *Volume) run(program string, args ...string) {
 		v.t.Fatalf("%s: %v\n%s", program, err, out)
 	}
 }
-
-func (v *Volume) mount() { v.run("mount", "-o", "loop", v.image, v.dir) }
 
 // Cut loses all that has not been synced, and mounts what is left. Nothing may be using the volume.
 func (v *Volume) Cut() {
@@ -57,7 +56,7 @@ func (v *Volume) Cut() {
 	v.run("cp", "--sparse=always", stopped, v.image)
 	v.run("umount", "--lazy", v.dir)
 	Must(v.t, os.Remove(stopped))
-	v.mount()
+	v.run("mount", "-o", "loop", v.image, v.dir)
 }
 
 // Sync puts all that has been written to the volume on its disk.
