@@ -40,7 +40,7 @@ func (g *Gateway) deliver(ctx context.Context, c *courier, p parcel) error {
 			return err
 		}
 		if p.seq > 0 && i+1 < len(parts) {
-			if err := g.mark(ctx, `UPDATE outbox SET parts_sent = $2 WHERE seq = $1`, p.seq, i+1); err != nil {
+			if err := g.mark(`UPDATE outbox SET parts_sent = $2 WHERE seq = $1 AND parts_sent < $2`, p.seq, i+1); err != nil {
 				return err
 			}
 		}
@@ -48,16 +48,16 @@ func (g *Gateway) deliver(ctx context.Context, c *courier, p parcel) error {
 	if p.seq == 0 {
 		return nil
 	}
-	return g.mark(ctx, `DELETE FROM outbox WHERE seq = $1`, p.seq)
+	return g.mark(`DELETE FROM outbox WHERE seq = $1`, p.seq)
 }
 
-// mark records a send. A shutdown must not come between the two, or the reply would be sent again.
-func (g *Gateway) mark(ctx context.Context, query string, args ...any) error {
+// mark records a send. Neither a shutdown nor a lost lease may come between the two, or the reply would be sent again.
+func (g *Gateway) mark(query string, args ...any) error {
 	write := func(tx *store.Tx) error { return tx.Exec(query, args...) }
-	if g.DB.Write(context.WithoutCancel(ctx), write) == nil {
+	if g.DB.Write(context.Background(), write) == nil {
 		return nil
 	}
-	return g.persist(ctx, 1, write)
+	return g.persist(g.work, 1, write)
 }
 
 // sendPart tries until the part has gone, is refused for good, or must wait for its reader.

@@ -141,3 +141,33 @@ func TestAChannelIsOnAnotherGatewayOnlyWhileOneHoldsIt(t *testing.T) {
 	_ = other.Close()
 	await("up")
 }
+
+// A crashingBot calls crash during each send.
+type crashingBot struct {
+	bot
+	crash func()
+}
+
+func (b crashingBot) Send(context.Context, chat.Reply) error {
+	b.crash()
+	return nil
+}
+
+// A crash of PostgreSQL undoes the leases that were taken just before it.
+func TestAReplyThatHasGoneIsMarkedEvenIfItsLeaseIsLost(t *testing.T) {
+	db, sends := storetest.OpenURL(t, storetest.PostgresURL(t)), 0
+	g := New(Options{DB: db}, nil)
+	g.Add(crashingBot{crash: func() {
+		if sends++; sends == 1 {
+			if lost, err := db.Exec(t.Context(), `DELETE FROM leases`); lost != 1 {
+				t.Errorf("%d leases lost: %v", lost, err)
+			}
+		}
+	}})
+	g.link("bot").leading = true
+	err := g.Send(t.Context(), chat.Reply{To: chat.Address{Channel: "bot", Chat: "1"}, Text: "once"})
+	g.couriers.finish()
+	if err != nil || sends != 1 {
+		t.Fatalf("sent %d times: %v", sends, err)
+	}
+}
