@@ -78,8 +78,11 @@ func (s *Server) Upgrade(w http.ResponseWriter, r *http.Request, caller Caller, 
 // onUnpair calls end, which must not block, if a device is removed before cancel is called, or is gone already.
 func (s *Server) onUnpair(deviceID string, end func()) (cancel func()) {
 	check := func() {
+		if deviceID == "" {
+			return
+		}
 		_, err := store.One(s.db.Read(context.Background()), store.Column[string], `SELECT id FROM devices WHERE id = $1`, deviceID)
-		if deviceID != "" && errors.Is(err, store.ErrNotFound) {
+		if errors.Is(err, store.ErrNotFound) {
 			end()
 		}
 	}

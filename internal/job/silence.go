@@ -8,6 +8,12 @@ import (
 )
 
 const (
+	// NothingToTell is a Kind's Silence, and Unattended ends the Instructions that go with it.
+	NothingToTell = "NOTHING_TO_TELL"
+	Unattended    = "Nobody can answer questions. Your answer is sent to the user; if they would want to hear nothing this time, answer only " + NothingToTell + "."
+)
+
+const (
 	sentenceEnds = ".!?—–-。"
 	clauseEnds   = sentenceEnds + ":;,"
 )
@@ -15,9 +21,12 @@ const (
 // silent reports whether an answer is the word for "nothing to tell", however it is dressed: as its first sentence, or
 // as its last clause after some thinking aloud. One that mentions the word, or gives it for one item of a list, is not.
 func silent(answer, word string) bool {
+	if word == "" {
+		return false
+	}
 	tagsAndFences := regexp.MustCompile("</?[a-z]+>|```[a-z]*\n")
 	lines := pieces(tagsAndFences.ReplaceAllString(answer, "\n"), "\n")
-	if word == "" || len(lines) == 0 {
+	if len(lines) == 0 {
 		return false
 	}
 	first, last := pieces(lines[0], sentenceEnds)[0], lines[len(lines)-1]

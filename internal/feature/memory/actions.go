@@ -148,7 +148,7 @@ func (m *Memory) embeddings(ctx context.Context, call *action.Call, args embeddi
 		return "There is nothing to rebuild: no embedding model is set ([models].embed). Keyword search needs none.", nil
 	}
 	chunks, err := m.Rebuild(ctx)
-	return fmt.Sprintf("Rebuilding the embeddings of %s in the background. Search keeps working; /embeddings shows the progress.", text.Count(int64(chunks), "chunk")), err
+	return fmt.Sprintf("Rebuilding the embeddings of %s in the background. Search keeps working; /embeddings shows the progress.", text.Count(chunks, "chunk")), err
 }
 
 func (m *Memory) status(ctx context.Context, call *action.Call) (string, error) {

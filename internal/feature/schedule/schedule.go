@@ -83,9 +83,9 @@ type Scheduler struct {
 func New(jobs *job.Runner, confirm job.Confirm) *Scheduler {
 	s := &Scheduler{jobs, jobs.DB, confirm, store.NewTopic[struct{}](jobs.DB, "schedules")}
 	jobs.Declare(job.Kind{
-		Action: label, Permission: permission(), Silence: "NOTHING_TO_TELL", Ended: s.ended,
+		Action: label, Permission: permission(), Silence: job.NothingToTell, Ended: s.ended,
 		Instructions: "The message is one that the user scheduled earlier, and its time has come. Do it now, and do not schedule it again. " +
-			"Nobody can answer questions. Your answer is sent to the user; if they would want to hear nothing this time, answer only NOTHING_TO_TELL.",
+			job.Unattended,
 		Name: func(t job.Task) string { return fmt.Sprint("Schedule ", t.SourceID) },
 	})
 	return s
