@@ -69,9 +69,7 @@ func (d *Directory) OwnerSources(ctx context.Context, channel string) iter.Seq[[
 			if err == nil && !yield(sources) { // a read that failed is made up for at the next change
 				return
 			}
-			select {
-			case <-changes:
-			case <-ctx.Done():
+			if !changes.Wait(ctx) {
 				return
 			}
 		}

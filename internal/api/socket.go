@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/coder/websocket"
 	"github.com/google/uuid"
@@ -159,7 +158,7 @@ func (s *socket) queue(out outgoing) {
 }
 
 func (s *socket) write(conn Conn) error {
-	for s.queued.SleepUntil(conn.Life, time.Time{}) {
+	for s.queued.Wait(conn.Life) {
 		s.mu.Lock()
 		backlog := s.backlog
 		s.backlog = nil

@@ -29,6 +29,9 @@ func (b Bell) Ring() {
 	}
 }
 
+// Wait reports whether a ring came before ctx ended.
+func (b Bell) Wait(ctx context.Context) bool { return b.SleepUntil(ctx, time.Time{}) }
+
 // Sleep waits for a ring or for d, and reports whether ctx outlived it.
 func (b Bell) Sleep(ctx context.Context, d time.Duration) bool {
 	select {

@@ -148,7 +148,7 @@ func (r *Runner) Wait(ctx context.Context, userID string, id int64) (Task, error
 		if err != nil || !task.Ended.IsZero() {
 			return task, err
 		}
-		if !bell.SleepUntil(ctx, time.Time{}) {
+		if !bell.Wait(ctx) {
 			return task, context.Cause(ctx)
 		}
 	}

@@ -58,10 +58,7 @@ func (n *notices) queue(topic string, notice any) {
 
 func (n *notices) transmit(ctx context.Context) {
 	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-n.waiting:
-		}
+		n.waiting.Wait(ctx)
 		if !n.flush() {
 			n.p.inDoubt.Store(true)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
 
@@ -50,7 +49,7 @@ func (b *backlog) next(ctx context.Context) (paho.Message, error) {
 		if m := b.pop(); m != nil {
 			return m, nil
 		}
-		b.added.SleepUntil(ctx, time.Time{})
+		b.added.Wait(ctx)
 	}
 	return nil, context.Cause(ctx)
 }

@@ -62,7 +62,7 @@ func (p *pending) wait(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, errLate)
 	defer cancel()
 	for !p.empty() {
-		if !p.answered.SleepUntil(ctx, time.Time{}) {
+		if !p.answered.Wait(ctx) {
 			return context.Cause(ctx)
 		}
 	}

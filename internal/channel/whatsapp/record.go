@@ -3,7 +3,6 @@ package whatsapp
 import (
 	"context"
 	"errors"
-	"time"
 
 	"claw/internal/clock"
 	"claw/internal/protocol"
@@ -63,7 +62,7 @@ func (c *Channel) await(ctx context.Context, wanted func(record) bool) (record, 
 		if err != nil || wanted(r) {
 			return r, err
 		}
-		if !changed.SleepUntil(ctx, time.Time{}) {
+		if !changed.Wait(ctx) {
 			return r, nil
 		}
 	}

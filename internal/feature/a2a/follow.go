@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	wire "github.com/a2aproject/a2a-go/v2/a2a"
 
@@ -24,7 +23,7 @@ func (f *Feature) untilCancelled(parent context.Context, id string) (ctx context
 	check()
 	go func() {
 		defer w.close()
-		for w.changed.SleepUntil(ctx, time.Time{}) {
+		for w.changed.Wait(ctx) {
 			check()
 		}
 	}()

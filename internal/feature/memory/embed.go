@@ -59,7 +59,7 @@ func (m *Memory) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		switch space, due := m.firstJob(); {
 		case space == "":
-			m.bell.SleepUntil(ctx, time.Time{})
+			m.bell.Wait(ctx)
 		case time.Until(due) > 0:
 			m.bell.Sleep(ctx, time.Until(due))
 		default:
