@@ -261,12 +261,8 @@ func spendAll(t *testing.T, gateways ...*rig.Gateway) {
 	var talking sync.WaitGroup
 	for _, conversation := range conversations {
 		talking.Go(func() {
-			for range 100 {
-				if strings.Contains(conversation.Ask("go on"), "The cap lifts at ") {
-					return
-				}
-			}
-			t.Error("never reached the cap")
+			// Tries are not counted: while the database restarts, each is refused at once.
+			rig.Eventually(t, "the cap is reached", func() bool { return strings.Contains(conversation.Ask("go on"), "The cap lifts at ") })
 		})
 	}
 	talking.Wait()
