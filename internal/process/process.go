@@ -33,7 +33,7 @@ type Tree struct {
 }
 
 // Start starts cmd, which is killed when ctx ends. A nil cmd.Env means Environment().
-// Do not use cmd's own Wait or pipes: see StartPiped.
+// It closes cmd.ExtraFiles. Do not use cmd's own Wait or pipes: see StartPiped.
 func Start(ctx context.Context, cmd *exec.Cmd) (*Tree, error) { return start(ctx, cmd, false) }
 
 func start(ctx context.Context, cmd *exec.Cmd, marked bool) (*Tree, error) {
@@ -42,6 +42,9 @@ func start(ctx context.Context, cmd *exec.Cmd, marked bool) (*Tree, error) {
 	}
 	cmd.WaitDelay = 2 * time.Second // for output that a grandchild holds open
 	kill, err := startTied(cmd, marked)
+	for _, file := range cmd.ExtraFiles {
+		_ = file.Close()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -118,16 +118,15 @@ func (c *confinement) restrictFiles() error {
 		return err
 	}
 	for path, rights := range c.Rights {
-		fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0)
-		var stat unix.Stat_t
-		if err != nil || unix.Fstat(fd, &stat) != nil {
+		file, err := pin(path)
+		if err != nil {
 			continue
 		}
-		if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		if info, err := file.Stat(); err != nil || !info.IsDir() {
 			rights &= fileRights
 		}
-		_ = ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: rights, ParentFd: fd}, 0) // it then stays closed
-		_ = unix.Close(fd)
+		_ = ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: rights, ParentFd: int(file.Fd())}, 0) // it then stays closed
+		_ = file.Close()
 	}
 	return ll.LandlockRestrictSelf(ruleset, 0)
 }

@@ -65,9 +65,18 @@ func each(t *testing.T, test func(site)) {
 
 func (s site) run(rules sandbox.Rules, script string) string {
 	s.Helper()
+	return s.finish(s.prepare(rules, script))
+}
+
+func (s site) prepare(rules sandbox.Rules, script string) *exec.Cmd {
+	s.Helper()
 	rules.Dir = s.work
 	cmd, err := s.Command(rules, "/bin/sh", "-c", script)
 	rig.Must(s, err)
+	return cmd
+}
+
+func (s site) finish(cmd *exec.Cmd) string {
 	out := &process.Output{Limit: 1 << 20}
 	cmd.Stdout, cmd.Stderr = out, out
 	_ = process.Run(rig.Context(s), cmd)
@@ -279,6 +288,32 @@ func TestAGrantInsideAWritableFolderCannotBeTurnedOutwards(t *testing.T) {
 		rig.Must(s, os.MkdirAll(s.top+"/site/assets", 0o700))
 		rig.Contains(s, s.run(rules, "cd "+s.top+"/site && rmdir assets && ln -s ../docs assets && echo linked"), "linked")
 		rig.Lacks(s, s.run(rules, s.readSecrets()), "canary-letter")
+	})
+}
+
+func TestAGrantThatBecomesALinkAfterItsCheckOpensNothing(t *testing.T) {
+	each(t, func(s site) {
+		for i, swapped := range []string{"/inbox", "/inbox/docs"} {
+			shared := fmt.Sprint(s.top, "/shared", i) // as if another command could write it
+			rig.Must(s, os.MkdirAll(shared+"/inbox/docs", 0o700))
+			cmd := s.prepare(sandbox.Rules{Read: []string{shared + "/inbox/docs"}}, "cat mine "+shared+"/inbox/docs/letter "+s.top+"/docs/letter")
+			rig.Must(s, os.Rename(shared+swapped, shared+"/before"))
+			rig.Must(s, os.Symlink(s.top+strings.TrimPrefix(swapped, "/inbox"), shared+swapped))
+			got := s.finish(cmd)
+			rig.Contains(s, got, "canary-mine")
+			rig.Lacks(s, got, "canary-letter")
+		}
+	})
+}
+
+// A descriptor of a folder outside would be a way to all that lies above it.
+func TestNoDescriptorOfAGrantIsLeftOpenInside(t *testing.T) {
+	each(t, func(s site) {
+		for _, rules := range []sandbox.Rules{{Read: []string{s.top + "/docs", s.work}}, {Loose: true, Read: []string{s.top + "/docs"}}} {
+			got := s.run(rules, `cat mine; for fd in /proc/[0-9]*/fd/* /proc/self/fd/*; do [ ! -d "$fd" ] || cat "$fd/../other/note" "$fd/../real/config.toml"; done`)
+			rig.Contains(s, got, "canary-mine")
+			rig.Lacks(s, got, "canary-note", "canary-config")
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -28,6 +29,9 @@ func networkPaths() []string {
 	}
 }
 
+// firstExtraFile is the descriptor that a child knows the first of exec.Cmd.ExtraFiles by.
+const firstExtraFile = 3
+
 // bubblewrap builds a file system that holds only the plan's mounts. It needs no --new-session,
 // since package process has left the terminal behind.
 func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
@@ -38,6 +42,12 @@ func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
 	if !p.network {
 		args = append(args, "--unshare-net")
 	}
+	var pinned []*os.File
+	bind := func(option, real string) {
+		if file, err := pin(real); err == nil { // else it stays closed
+			args, pinned = append(args, option, strconv.Itoa(firstExtraFile+len(pinned)), real), append(pinned, file)
+		}
+	}
 	empty := []string{"/"} // the folders that are made up
 	for i, m := range p.mounts {
 		visible := plan{mounts: p.mounts[:i]}.shows(m.real)
@@ -46,12 +56,12 @@ func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
 			args = append(args, "--ro-bind", os.DevNull, m.real)
 		case m.access == hidden && visible:
 			args, empty = append(args, "--tmpfs", m.real), append(empty, m.real)
-		case m.access == writable && p.loose:
-			args = append(args, "--dev-bind", m.real, m.real)
+		case m.access == writable && p.loose && m.real == "/":
+			args = append(args, "--dev-bind", "/", "/")
 		case m.access == writable:
-			args = append(args, "--bind", m.real, m.real)
+			bind("--bind-fd", m.real)
 		case m.access == readable && !visible:
-			args = append(args, "--ro-bind", m.real, m.real)
+			bind("--ro-bind-fd", m.real)
 		}
 	}
 	links := p.links()
@@ -69,6 +79,7 @@ func bubblewrap(p plan, argv []string) (*exec.Cmd, error) {
 		args = append(args, "--chdir", p.dir)
 	}
 	cmd := exec.Command("bwrap", append(append(args, "--"), argv...)...)
+	cmd.ExtraFiles = pinned
 	return cmd, cmd.Err
 }
 
