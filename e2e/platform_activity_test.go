@@ -185,8 +185,7 @@ func TestActivityAndLoginsCrossGateways(t *testing.T) {
 	far := farTerminal(t, a)
 	login := far.start("login")
 	code := shortCodeIn(login.until("Waiting"))
-	b.Ask("/login " + code)
-	b.Ask("/login " + code + " confirm")
+	b.Ask(yesTo(t, b.Ask("/login "+code)))
 	login.until("Login successful")
 	login.exits(0)
 

@@ -23,14 +23,22 @@ func shortCodeIn(output string) string {
 	return regexp.MustCompile(`[A-Z2-9]{4}-[A-Z2-9]{4}`).FindString(output)
 }
 
+// yesTo is the command with which a login's question says to confirm.
+func yesTo(t *testing.T, question string) string {
+	t.Helper()
+	rig.Contains(t, question, "Confirm: /login ")
+	return regexp.MustCompile(`/login \S+ confirm \w+`).FindString(question)
+}
+
 // loggedIn is a far terminal that the owner has signed in.
 func loggedIn(t *testing.T, g *rig.Gateway) cliTerminal {
 	far := farTerminal(t, g)
 	login := far.start("login")
 	code := shortCodeIn(login.until("Waiting for authentication..."))
-	rig.Contains(t, g.Ask("login "+strings.ToLower(code)), `Sign in "claw on `, "as Alice?", "/login "+code+" confirm")
+	question := g.Ask("login " + strings.ToLower(code))
+	rig.Contains(t, question, `Sign in "claw on `, "as Alice?", "/login "+code+" confirm")
 	login.until("Confirm it in the chat")
-	rig.Contains(t, g.Ask("/login "+code+" confirm"), "Signed in")
+	rig.Contains(t, g.Ask(strings.ToLower(yesTo(t, question))), "Signed in")
 	login.until("✔ Login successful!")
 	login.exits(0)
 	return far
@@ -117,14 +125,17 @@ func TestLoginCodeWorksOnceAndYieldsNoTokenByItself(t *testing.T) {
 	g := rig.Start(t, "")
 	begin, poll := loginRoutes(t, g)
 	ticket := begin()
-	confirm := "/login " + ticket.ShortCode + " confirm"
+	prepared := "/login " + ticket.ShortCode + " confirm" // by whoever started the login, for the user to paste
 	rig.Contains(t, poll(ticket.Secret), `{"code":4013}`)
-	rig.Contains(t, rig.Open(t, g.AddUser("Gus", chat.Guest).Client, nil).Ask(confirm), "security:login")
+	rig.Contains(t, rig.Open(t, g.AddUser("Gus", chat.Guest).Client, nil).Ask(prepared), "security:login")
 	for range 2 { // the question cannot be skipped, even by a client that repeats a message after losing its connection
-		rig.Contains(t, g.Ask(confirm)+poll(ticket.Secret), "First send /login "+ticket.ShortCode, `{"code":4013}`)
+		rig.Contains(t, g.Ask(prepared)+poll(ticket.Secret), "Send /login "+ticket.ShortCode, `{"code":4013}`)
 	}
-	rig.Contains(t, g.Ask("/login "+ticket.ShortCode), "Confirm only if")
-	rig.Contains(t, poll(ticket.Secret), `{"code":4012}`)
+	confirm := yesTo(t, g.Ask("/login "+ticket.ShortCode))
+	rig.Contains(t, g.Ask("/login "+ticket.ShortCode), "Confirm only if", confirm)
+	for _, guess := range []string{"", " 0000"} {
+		rig.Contains(t, g.Ask(prepared+guess)+poll(ticket.Secret), "PIN is missing or wrong", `{"code":4012}`)
+	}
 	rig.Contains(t, rig.Open(t, g.AddUser("Bob", chat.Member).Client, nil).Ask(confirm), "No login is waiting")
 	g.Ask(confirm)
 	rig.Contains(t, poll(ticket.ShortCode), `{"code":4008}`)
@@ -159,9 +170,10 @@ func TestAFloodOfLoginsKeepsNobodyOutAndIsNotStored(t *testing.T) {
 	far := farTerminal(t, g)
 	login := far.start("login")
 	code := rig.After(t, login.until("/login "), "/login ")
-	rig.Contains(t, g.Ask("login "+strings.ToLower(code)), "Claw does not know", "/login "+code+" confirm")
+	question := g.Ask("login " + strings.ToLower(code))
+	rig.Contains(t, question, "Claw does not know", "/login "+code+" confirm")
 	login.until("Confirm it in the chat")
-	g.Ask("/login " + code + " confirm")
+	g.Ask(yesTo(t, question))
 	login.until("Login successful")
 	login.exits(0)
 	rig.Contains(t, far.run("whoami"), "Alice")
@@ -169,9 +181,10 @@ func TestAFloodOfLoginsKeepsNobodyOutAndIsNotStored(t *testing.T) {
 
 	// A long code is as strict as a short one.
 	ticket, denied := begin(), begin()
-	confirm := "/login " + ticket.ShortCode + " confirm"
-	rig.Contains(t, g.Ask(confirm)+g.Ask(confirm)+poll(ticket.Secret), "First send", `{"code":4013}`)
-	rig.Contains(t, g.Ask("/login "+ticket.ShortCode)+poll(ticket.Secret), "Confirm only if", `{"code":4012}`)
+	prepared := "/login " + ticket.ShortCode + " confirm"
+	rig.Contains(t, g.Ask(prepared)+g.Ask(prepared)+poll(ticket.Secret), "PIN is missing", `{"code":4013}`)
+	confirm := yesTo(t, g.Ask("/login "+ticket.ShortCode))
+	rig.Contains(t, g.Ask(prepared)+poll(ticket.Secret), "PIN is missing", `{"code":4012}`)
 	rig.Lacks(t, g.Ask(confirm), "Signed in") // the code could be mistyped or late, for all that Claw knows
 	rig.Lacks(t, poll(ticket.ShortCode)+poll(ticket.Secret+"A"), "access_token")
 	for _, end := range []time.Duration{-time.Second, time.Hour} { // a client can make up a secret, but no longer life for it

@@ -39,8 +39,7 @@ func TestWhatsAppLoginFromTheQRCodeToTheCredentials(t *testing.T) {
 			login := waPrefilled(w, waScan(t, screen))
 
 			w.Say(from, login)
-			w.Expect(chat, "Confirm: /"+login+" confirm")
-			w.Say(from, "/"+login+" confirm")
+			w.Say(from, yesTo(t, w.Expect(chat, "Confirm: /"+login+" confirm").Text))
 			w.Expect(chat, "Signed in")
 			rig.Contains(t, finish(), "✔ Login successful!")
 
@@ -81,17 +80,16 @@ func TestWhatsAppLoginNeedsAPairedNumberTheSecretAndALiveCode(t *testing.T) {
 	if yields(ticket.Secret) {
 		t.Fatal("an unpaired number logged in")
 	}
-	w.ask(w.owner, login, "Confirm")
-	w.ask(w.owner, "/"+login+" confirm", "Signed in")
+	w.ask(w.owner, yesTo(t, w.ask(w.owner, login).Text), "Signed in")
 	if yields(ticket.ShortCode) || yields(strings.ReplaceAll(ticket.ShortCode, "-", "")) || !yields(ticket.Secret) || yields(ticket.Secret) {
 		t.Fatal("tokens must come for the secret alone, and once")
 	}
 
 	ticket, login = begin()
-	w.ask(w.owner, login, "Confirm")
+	confirm := yesTo(t, w.ask(w.owner, login).Text)
 	_, err := w.Gateway.DB().Exec(ctx, `UPDATE logins SET expires_at = expires_at - 301000`)
 	rig.Must(t, err)
-	if w.ask(w.owner, "/"+login+" confirm", "No login is waiting"); yields(ticket.Secret) {
+	if w.ask(w.owner, confirm, "No login is waiting"); yields(ticket.Secret) {
 		t.Fatal("a code worked after five minutes")
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Lengths of codes, which are shown in groups. A long code is too long to find another secret for.
-const shortLength, longLength, groupLength = 8, 16, 4
+const shortLength, longLength, groupLength, pinLength = 8, 16, 4, 4
 
 // newSecret starts with its own end, so that the gateway can tell that without a record of it.
 func newSecret(expires time.Time) string {
@@ -27,7 +27,7 @@ func isLive(secret string) bool {
 	return err == nil && now.Unix() < expires && expires <= now.Add(life+clockSkew).Unix()
 }
 
-func newShortCode() string { return legible(rand.Text()[:shortLength]) }
+func newCode(length int) string { return legible(rand.Text()[:length]) }
 
 // longCode is a hash of a secret, and the key of its login.
 func longCode(secret string) string {

@@ -1,6 +1,7 @@
 package login
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ func mayLogIn() access.Permission {
 func (d *Desk) Actions() []*action.Action {
 	return []*action.Action{
 		action.New(action.Spec{
-			Name: "login", Usage: "CODE [confirm|deny]", Help: "Sign in the command line or browser that shows this code",
+			Name: "login", Usage: "CODE [confirm PIN|deny]", Help: "Sign in the command line or browser that shows this code",
 			Bare: looksLikeCode, Mode: action.Instant, Private: true, Permission: mayLogIn(),
 		}, d.login),
 		action.New(action.Spec{Name: "start", Help: "Greet", Hidden: true, Mode: action.Instant}, d.greet),
@@ -41,6 +42,7 @@ func looksLikeCode(call *action.Call) bool {
 type loginArgs struct {
 	Code   string `json:"code"`
 	Answer string `json:"answer,omitempty" enum:"confirm,deny"`
+	PIN    string `json:"pin,omitempty"`
 }
 
 var errNoLogin = chat.Failed.Because("No login is waiting with that code. A code works once, for five minutes.")
@@ -57,8 +59,8 @@ func (d *Desk) login(ctx context.Context, call *action.Call, args loginArgs) (an
 		case args.Answer == "deny":
 			reply = chat.Reply{Text: "Denied. Nothing was signed in."}
 			return tx.Exec(`UPDATE logins SET expires_at = $2 WHERE hash = $1`, l.key, store.Now())
-		case args.Answer == "confirm" && l.userID == "": // it must not count as the question, or one crafted message, if repeated, would do it all
-			return chat.Refused.Because("First send /login " + display(l.code) + " to see what you would sign in.")
+		case args.Answer == "confirm" && (l.pin == "" || !strings.EqualFold(args.PIN, l.pin)):
+			return chat.Refused.Because("That PIN is missing or wrong. Send /login " + display(l.code) + " to see it, and what you would sign in.")
 		case args.Answer == "confirm":
 			reply = chat.Reply{Text: fmt.Sprintf("Signed in %q. /devices lists it, and /unpair signs it out.", l.label())}
 			if l.address == "" { // nothing shows whether a client waits with this long code
@@ -66,8 +68,9 @@ func (d *Desk) login(ctx context.Context, call *action.Call, args loginArgs) (an
 			}
 			return tx.Exec(`UPDATE logins SET confirmed = TRUE WHERE hash = $1`, l.key)
 		}
+		l.pin = cmp.Or(l.pin, newCode(pinLength))
 		reply = l.question(call.User)
-		return tx.Exec(`UPDATE logins SET user_id = $2 WHERE hash = $1`, l.key, call.User.ID)
+		return tx.Exec(`UPDATE logins SET user_id = $2, pin = $3 WHERE hash = $1`, l.key, call.User.ID, l.pin)
 	})
 	return reply, err
 }
@@ -100,7 +103,7 @@ func (l login) question(user chat.User) chat.Reply {
 		what = "a program whose name and address Claw does not know,"
 	}
 	code := display(l.code)
-	confirm, deny := "/login "+code+" confirm", "/login "+code+" deny"
+	confirm, deny := "/login "+code+" confirm "+l.pin, "/login "+code+" deny"
 	return chat.Reply{
 		Text: fmt.Sprintf("Sign in %s as %s?\nIt gets all your rights, files and credits. "+
 			"Confirm only if you started this yourself, and it shows the code %s.\n\nConfirm: %s\nDeny: %s", what, user.Name, code, confirm, deny),

@@ -2,7 +2,8 @@
 //
 // The client gets a code to show and a secret to keep. Its user sends the code
 // from the chat, reads what is being signed in, and confirms. Only then, once,
-// and only for the secret, are there tokens.
+// and only for the secret, are there tokens. The yes repeats a PIN from that
+// question, so nobody can prepare it for the user to paste.
 //
 // Anyone may start a login, so only so many are recorded. Past that the client
 // gets a long code, which follows from its secret and needs no record until a
@@ -61,7 +62,7 @@ func (d *Desk) Offer(channel string, way Way) { d.ways[channel] = way }
 type login struct {
 	key, code       string // the key is the long code of its secret
 	client, address string // unknown unless it was recorded at its start
-	userID          string // who has sent the code
+	userID, pin     string // who has sent the code, and what they were shown
 	confirmed       bool
 	expires         time.Time
 }
@@ -73,8 +74,8 @@ func (l login) label() string { return cmp.Or(l.client, "a command line") }
 // find returns a login by its short or its long code.
 func find(r store.Reader, code string) (login, error) {
 	return store.One(r, func(l *login) []any {
-		return []any{&l.key, &l.code, &l.client, &l.address, &l.userID, &l.confirmed, store.Time(&l.expires)}
-	}, `SELECT hash, code, client, address, COALESCE(user_id, ''), confirmed, expires_at FROM logins WHERE code = $1 OR hash = $1`, code)
+		return []any{&l.key, &l.code, &l.client, &l.address, &l.userID, &l.pin, &l.confirmed, store.Time(&l.expires)}
+	}, `SELECT hash, code, client, address, COALESCE(user_id, ''), pin, confirmed, expires_at FROM logins WHERE code = $1 OR hash = $1`, code)
 }
 
 // record stores a login, and drops old ones. One that is over stays until its secret is too, or its long code would work again.
@@ -97,7 +98,7 @@ func (d *Desk) begin(ctx context.Context, request protocol.LoginRequest, address
 	expires := time.Now().Add(life).UTC().Truncate(time.Second)
 	ticket = protocol.LoginTicket{Secret: newSecret(expires), Channel: cmp.Or(request.Channel, byCode), ExpiresAt: expires}
 	l := login{
-		key: longCode(ticket.Secret), code: newShortCode(), expires: expires,
+		key: longCode(ticket.Secret), code: newCode(shortLength), expires: expires,
 		client: text.Line(request.Client, 60), address: address,
 	}
 	room, err := hasRoom(d.db.Read(ctx), address)
