@@ -168,6 +168,30 @@ func TestAChangeThatCameAndWentUnheardIsFoundInTheHistory(t *testing.T) {
 	rig.Contains(t, next(), "changed from off to on, 3 hours ago, and is off by now")
 }
 
+func TestAHistoryThatWasNotReadBeforeTheNextStopIsReadAfterIt(t *testing.T) {
+	home, _, g, console := withHass(t, "")
+	home.KeepHistory()
+	home.SetAt("binary_sensor.leak", "off", time.Now().Add(-24*time.Hour))
+	home.SetAt("binary_sensor.smoke", "off", time.Now().Add(-24*time.Hour))
+	awaitHass(t, console, "Events received: 2")
+	console.Ask("tool hass action=subscribe entity=binary_sensor.* to=on alert=true cooldown=0")
+	console.Close()
+	g.Kill()
+	home.SetAt("binary_sensor.leak", "on", time.Now().Add(-5*time.Hour))
+	home.SetAt("binary_sensor.leak", "off", time.Now().Add(-4*time.Hour))
+	home.Set("binary_sensor.smoke", "on")
+
+	home.Stalls.Store(true)
+	console = g.Start().Console()
+	awaitHass(t, console, "taken")
+	console.Close()
+	g.Stop() // which reports the smoke, and so stores states from after the leak
+	home.Stalls.Store(false)
+	console = g.Start().Console()
+	console.Send("/hass")
+	rig.Contains(t, notice(console)+notice(console), "binary_sensor.smoke changed from off to on", "binary_sensor.leak changed from off to on, 5 hours ago")
+}
+
 func TestALongOutageCostsOneModelCall(t *testing.T) {
 	home, model, _, console := withHass(t, "")
 	home.KeepHistory()

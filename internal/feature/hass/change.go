@@ -24,6 +24,7 @@ const (
 type checkpoint struct {
 	At     time.Time            `json:"at"` // of the newest change, by Home Assistant's clock
 	States map[string]lastState `json:"states"`
+	Gaps   []*gap               `json:"gaps,omitempty"`
 }
 
 type lastState struct {
@@ -51,7 +52,9 @@ func (c *checkpoint) take(e *entity) (before lastState, seen bool) {
 	return before, seen
 }
 
-func (c checkpoint) clone() checkpoint { return checkpoint{c.At, maps.Clone(c.States)} }
+func (c checkpoint) clone() checkpoint {
+	return checkpoint{c.At, maps.Clone(c.States), slices.Clone(c.Gaps)}
+}
 
 // A change sums up what one entity did.
 type change struct {

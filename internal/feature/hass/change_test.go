@@ -14,14 +14,14 @@ func TestTheHistoryOfAnOutageTellsWhatWouldHaveBeenHeardLive(t *testing.T) {
 		now := &entity{ID: "a.b", State: state.Draw(t, "first")}
 		s.Seen.take(now)
 		h, live := new(Home), &watch{subscription: s}
-		missed := gap{watch: live, before: s.Seen.clone()}
+		missed := gap{Before: s.Seen.clone()}
 		var past []pastState
 		for _, next := range rapid.SliceOf(state).Draw(t, "states") {
 			now, past = &entity{ID: "a.b", State: next}, append(past, pastState{State: next})
 			h.observe(live, now, time.Now())
 		}
 		unrecorded := rapid.IntRange(0, min(1, len(past))).Draw(t, "unrecorded")
-		heard, found := live.changes["a.b"], missed.replay(now, past[:len(past)-unrecorded])
+		heard, found := live.changes["a.b"], missed.replay(s.Terms, now, past[:len(past)-unrecorded])
 		if found.steps != heard.steps || found.from != heard.from || found.via != heard.via {
 			t.Fatalf("found %+v, heard %+v", found, heard)
 		}

@@ -83,7 +83,6 @@ type Home struct {
 	socket   *socket // nil while there is no connection
 	entities map[string]*entity
 	watches  map[int64]*watch // nil unless this gateway leads
-	gaps     []gap            // whose history is still to be read
 	link     link
 }
 

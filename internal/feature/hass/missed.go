@@ -1,6 +1,7 @@
 package hass
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -17,12 +18,13 @@ const (
 )
 
 // A gap is a time in which a watch heard nothing, with the entities that may have changed and changed back in it.
+// It stays in the watch's checkpoint until its history has been read. Its JSON is a stored format.
 type gap struct {
-	watch      *watch
-	before     checkpoint
-	until      time.Time
-	entities   []*entity
-	connection int // the number of the one that ended it
+	Before   checkpoint `json:"before"`
+	Until    time.Time  `json:"until"`
+	Entities []*entity  `json:"entities"`
+
+	firstAsked int // the number of that connection
 }
 
 // catchUp compares the home with what a watch last saw of it. It is called with h.mu held.
@@ -41,7 +43,11 @@ func (h *Home) catchUp(w *watch) {
 		}
 	}
 	for batch := range slices.Chunk(suspects, historyBatch) {
-		h.gaps = append(h.gaps, gap{watch: w, before: before, until: w.Seen.At, entities: batch, connection: h.link.connections})
+		g := &gap{Before: checkpoint{At: before.At, States: map[string]lastState{}}, Until: w.Seen.At, Entities: batch}
+		for _, e := range batch {
+			g.Before.States[e.ID] = before.States[e.ID]
+		}
+		w.Seen.Gaps = append(w.Seen.Gaps, g)
 		h.bell.Ring()
 	}
 }
@@ -49,58 +55,63 @@ func (h *Home) catchUp(w *watch) {
 // fillGaps finds in Home Assistant's history what came and went unheard, such as a leak that has dried.
 func (h *Home) fillGaps(ctx context.Context) {
 	h.mu.Lock()
-	gaps, s, connections := h.gaps, h.socket, h.link.connections
+	s, connection, gaps := h.socket, h.link.connections, map[*watch][]*gap{}
+	for _, w := range h.watches {
+		gaps[w] = slices.Clone(w.Seen.Gaps)
+	}
 	h.mu.Unlock()
-	if s == nil || len(gaps) == 0 {
+	if s == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, historyPatience)
 	defer cancel()
-	var left []gap
-	for _, g := range gaps {
-		err := h.fill(ctx, s, g)
-		_, keepsNone := errors.AsType[*refusal](err)
-		retry := errors.Is(err, errLost) && connections-g.connection < historyRetries
-		if stopping := errors.Is(ctx.Err(), context.Canceled); retry || stopping {
-			left = append(left, g)
-		} else if err != nil && !keepsNone {
-			slog.Warn("cannot read what happened in the home during an outage", "subscription", g.watch.ID, "error", err)
+	for w, unread := range gaps {
+		for _, g := range unread {
+			g.firstAsked = cmp.Or(g.firstAsked, connection)
+			past, err := g.history(ctx, s)
+			retry := errors.Is(err, errLost) && connection-g.firstAsked < historyRetries
+			if stopping := errors.Is(ctx.Err(), context.Canceled); retry || stopping {
+				continue
+			}
+			if _, keepsNone := errors.AsType[*refusal](err); err != nil && !keepsNone {
+				slog.Warn("cannot read what happened in the home during an outage", "subscription", w.ID, "error", err)
+			}
+			h.fill(w, g, past)
 		}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.gaps = append(left, h.gaps[len(gaps):]...)
 }
 
-func (h *Home) fill(ctx context.Context, s *socket, g gap) error {
+func (g *gap) history(ctx context.Context, s *socket) (map[string][]pastState, error) {
 	if ctx.Err() != nil { // a slow recorder gets no more to do
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	since := g.before.At.Add(time.Millisecond) // the change at that very time has been taken in
-	past, err := s.history(ctx, g.entities, object{"start_time": since, "end_time": g.until, "include_start_time_state": false})
-	if err != nil {
-		return err
-	}
+	since := g.Before.At.Add(time.Millisecond) // the change at that very time has been taken in
+	return s.history(ctx, g.Entities, object{"start_time": since, "end_time": g.Until, "include_start_time_state": false})
+}
+
+// fill replaces a gap with the changes that its history shows.
+func (h *Home) fill(w *watch, g *gap, past map[string][]pastState) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, e := range g.entities {
-		_, heardSince := g.watch.changes[e.ID]
-		if c := g.replay(e, past[e.ID]); c.steps > 0 && !heardSince {
-			h.hold(g.watch, c, time.Now())
+	w.Seen.Gaps, w.unsaved = slices.DeleteFunc(w.Seen.Gaps, func(other *gap) bool { return other == g }), true
+	for _, e := range g.Entities {
+		_, heardSince := w.changes[e.ID]
+		if c := g.replay(w.Terms, e, past[e.ID]); c.steps > 0 && !heardSince {
+			h.hold(w, c, time.Now())
 		}
 	}
-	return nil
 }
 
 // replay sums up the wanted changes on an entity's way to its present state.
-func (g gap) replay(e *entity, past []pastState) (sum change) {
+func (g *gap) replay(t terms, e *entity, past []pastState) (sum change) {
 	var way []*entity
 	for _, p := range past {
 		way = append(way, &entity{ID: e.ID, State: p.State, Changed: p.time(), Attributes: e.Attributes})
 	}
+	seen := g.Before.clone()
 	for _, step := range append(way, e) { // the history lags by some seconds
-		before, _ := g.before.take(step)
-		if c, wanted := g.watch.Terms.judge(before, step, step.Changed); wanted {
+		before, _ := seen.take(step)
+		if c, wanted := t.judge(before, step, step.Changed); wanted {
 			sum = c.after(sum)
 		}
 	}

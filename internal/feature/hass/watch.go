@@ -122,7 +122,7 @@ func (h *Home) handOver(ctx context.Context) {
 func (h *Home) setWatches(watches map[int64]*watch) (before map[int64]*watch) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	before, h.watches, h.gaps = h.watches, watches, nil
+	before, h.watches = h.watches, watches
 	return before
 }
 
@@ -141,12 +141,12 @@ func (h *Home) apply(e edit) {
 	}
 }
 
-// saveCheckpoints stores those that need it, unless a report or a gap's history is still to come.
+// saveCheckpoints stores those that need it, unless a report is still to come.
 func (h *Home) saveCheckpoints(ctx context.Context) (failure error) {
 	due := map[*watch]checkpoint{}
 	h.mu.Lock()
 	for _, w := range h.watches {
-		if w.unsaved && w.changes == nil && len(h.gaps) == 0 {
+		if w.unsaved && w.changes == nil {
 			due[w], w.unsaved = w.Seen.clone(), false
 		}
 	}

@@ -30,6 +30,8 @@ type StandIn struct {
 	URL string
 	// Logins counts the attempts to sign in.
 	Logins atomic.Int64
+	// Stalls leaves requests for history unanswered.
+	Stalls atomic.Bool
 	// Cuts is how many more requests for history end their connection.
 	Cuts atomic.Int64
 
@@ -174,7 +176,9 @@ func (s *StandIn) answer(ctx context.Context, conn *websocket.Conn, c command, r
 	case c.Type == "subscribe_events":
 		s.conns[conn] = c.ID
 	case c.Type == "history/history_during_period" && s.past != nil:
-		if s.Cuts.Add(-1) >= 0 {
+		if s.Stalls.Load() {
+			return nil
+		} else if s.Cuts.Add(-1) >= 0 {
 			return net.ErrClosed
 		}
 		answer["result"] = s.history(c)
