@@ -91,7 +91,7 @@ func stream(fields, content string) string {
 // pageWith is a PDF of one page with a font F, a form X, and fonts S and U with a table of their letters.
 func pageWith(content, form, letters string) []byte {
 	return pdfOf("<< /Type /Pages /Kids [3 0 R] /Count 1 /Resources << /XObject << /X 5 0 R >> /Font << /F << /Encoding /WinAnsiEncoding >> "+
-		"/S << /Encoding << /Differences [1 /g1] >> /ToUnicode 6 0 R >> /U << /Encoding /Identity-H /ToUnicode 6 0 R /DescendantFonts [<< /W [1 [600] 2 9 500] >>] >> >> >> >>",
+		"/S << /Encoding << /Differences [1 /g1] >> /ToUnicode 6 0 R >> /U << /Encoding /Identity-H /ToUnicode 6 0 R /DescendantFonts [<< /W [1 [600] 2 9 500 1465 [0]] >>] >> >> >> >>",
 		"<< /Type /Page /Parent 2 0 R /Contents 4 0 R >>", stream("", content), stream("/Subtype /Form /Matrix [1 0 0 1 0 -50]", form), stream("", letters))
 }
 
@@ -121,6 +121,33 @@ func TestPDFGetsItsSpacesAndLinesFromPositions(t *testing.T) {
 	for content, want := range contents() {
 		if got, err := Text(t.Context(), pageWith(content, form, letters), "", ""); got != want {
 			t.Errorf("%q: got %q, %v; want %q", content, got, err, want)
+		}
+	}
+}
+
+func TestPDFGivesArabicAndHebrewAsTheyAreRead(t *testing.T) {
+	// Font U with every code standing for itself, and "|" for a new piece drawn to the left of the last.
+	const all = `1 beginbfrange <0000> <ffff> <0000> endbfrange`
+	for drawn, want := range map[string]string{
+		"!םלוע םולש":                        "שלום עולם!",
+		".(17% סמ) 1,250.50 ךס":             "סך 1,250.50 (מס 17%).",
+		"תיבב Claw Gateway 2 תא ונקתה דיימ": "מייד התקנו את Claw Gateway 2 בבית",
+		"340 12 טירפ":                       "פריט 12 340",
+		"Say םלוע םולש (twice) to everyone": "Say שלום עולם (twice) to everyone",
+		"םולש|םלוע":                         "שלום עולם",
+		"\ufee1\ufefc\ufeb3":                "سلام", // shapes, one of them two letters
+		"ם\u05b9ולש":                        "שלו\u05b9ם",
+	} {
+		content := "BT /U 10 Tf 500 700 Td"
+		for piece := range strings.SplitSeq(drawn, "|") {
+			content += " <"
+			for _, letter := range piece {
+				content += fmt.Sprintf("%04x", letter)
+			}
+			content += "> Tj -50 0 Td"
+		}
+		if got, err := Text(t.Context(), pageWith(content, "", all), "", ""); got != want {
+			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
 }

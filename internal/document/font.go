@@ -42,7 +42,10 @@ func (r *reading) loadFont(v pdf.Value) *font {
 		f.widths[first+i] = width * scale
 	}
 	if composite := v.Key("DescendantFonts").Index(0); !composite.IsNull() {
-		f.codeBytes, f.usualWidth = 2, cmp.Or(composite.Key("DW").Float64(), 1000)
+		f.codeBytes, f.usualWidth = 2, 1000
+		if stated := composite.Key("DW"); !stated.IsNull() { // it may be 0, for marks
+			f.usualWidth = stated.Float64()
+		}
 		r.readWidths(f, composite.Key("W"))
 	}
 	return f
@@ -142,5 +145,8 @@ func (f *font) glyph(raw string) (letters string, width float64) {
 		}
 		f.letters[code] = letters
 	}
-	return letters, cmp.Or(f.widths[code], f.usualWidth) / 1000
+	if width, known = f.widths[code]; !known {
+		width = f.usualWidth
+	}
+	return letters, width / 1000
 }

@@ -42,6 +42,8 @@ func FuzzPDFContent(f *testing.F) {
 	for content := range contents() {
 		f.Add(content, form, letters)
 	}
+	f.Add("BT /U 10 Tf <05d005b900280031fdfa0061> Tj -90 0 Td <05d1> Tj", "", "1 beginbfrange <0000> <ffff> <0000> endbfrange")
+	f.Add("/U Tf<0001>T*", "", "<01>0 endbfchar")
 	f.Add("/U Tf", "", "<\x98")
 	f.Fuzz(func(t *testing.T, content, form, letters string) {
 		got, err := readPDF(t, pageWith(content, form, letters))

@@ -102,10 +102,12 @@ func (r *reading) tree(node, resources pdf.Value, depth int) error {
 func (r *reading) page(node, resources pdf.Value) error {
 	r.pages++
 	t := typesetter{reading: r, graphics: graphics{toPage: translation(0, 0)}, line: translation(0, 0)}
-	if err := attempt(func() error { return t.read(node.Key("Contents"), resources, 0) }); err != nil {
-		fmt.Fprintf(&t.out, "\n[Page %d could not be read to its end.]", r.pages)
+	damage := attempt(func() error { return t.read(node.Key("Contents"), resources, 0) })
+	text := t.text()
+	if damage != nil {
+		text += fmt.Sprintf("\n[Page %d could not be read to its end.]", r.pages)
 	}
-	_, err := io.WriteString(r.out, t.String()+"\n\n")
+	_, err := io.WriteString(r.out, strings.TrimSpace(text)+"\n\n")
 	return err
 }
 

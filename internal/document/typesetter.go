@@ -41,7 +41,9 @@ type graphics struct {
 // positions, so it compares where each piece begins with where the last one ended.
 type typesetter struct {
 	*reading
-	out strings.Builder
+	out   strings.Builder
+	row   row // the line that is not yet in out
+	shown int // glyphs
 
 	graphics
 	saved      []graphics
@@ -50,8 +52,10 @@ type typesetter struct {
 	endX, endY float64 // of the last piece, on the page
 }
 
-func (t *typesetter) String() string {
-	return strings.NewReplacer("ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl").Replace(strings.TrimSpace(t.out.String()))
+// text ends the page.
+func (t *typesetter) text() string {
+	t.endRow()
+	return strings.NewReplacer("ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl").Replace(t.out.String())
 }
 
 // read follows the content of a page, or of a form at some depth within it.
@@ -71,11 +75,11 @@ func (t *typesetter) read(stream, resources pdf.Value, depth int) error {
 			t.font, t.size = fonts[name], last.number
 		case "Do":
 			if !blank[name] && depth < maxFormDepth { // a chart may draw one mark a million times
-				before := t.out.Len()
+				before := t.shown
 				if err := t.draw(resources.Key("XObject").Key(name), resources, depth+1); err != nil {
 					damage = err
 				}
-				blank[name] = t.out.Len() == before
+				blank[name] = t.shown == before
 			}
 		default:
 			t.follow(operator, operands, first, last)
@@ -85,7 +89,7 @@ func (t *typesetter) read(stream, resources pdf.Value, depth int) error {
 }
 
 func (t *typesetter) draw(object, outer pdf.Value, depth int) error {
-	key, written := object.String(), t.out.Len()
+	key, before := object.String(), t.shown
 	t.spend(objectCost + len(key))
 	if object.Key("Subtype").Name() != "Form" || t.textless[key] {
 		return nil
@@ -94,7 +98,7 @@ func (t *typesetter) draw(object, outer pdf.Value, depth int) error {
 	if resources.IsNull() {
 		resources = outer
 	}
-	defer func(before graphics) { t.graphics = before }(t.graphics)
+	defer func(saved graphics) { t.graphics = saved }(t.graphics)
 	var placed matrix
 	if own := object.Key("Matrix"); own.Len() == len(placed) {
 		for i := range placed {
@@ -103,7 +107,7 @@ func (t *typesetter) draw(object, outer pdf.Value, depth int) error {
 		t.toPage = placed.then(t.toPage)
 	}
 	damage := t.read(object, resources, depth)
-	t.textless[key] = damage == nil && t.out.Len() == written
+	t.textless[key] = damage == nil && t.shown == before
 	return damage
 }
 
@@ -158,35 +162,48 @@ func (t *typesetter) move(x, y float64) { t.line, t.advance = translation(x, y).
 func (t *typesetter) pen() matrix { return translation(t.advance, 0).then(t.line).then(t.toPage) }
 
 func (t *typesetter) show(raw string) {
-	if raw == "" || t.font == nil {
+	if t.font == nil || len(raw) < t.font.codeBytes {
 		return
 	}
-	for first := true; len(raw) >= t.font.codeBytes; first = false {
+	pen, start := t.pen(), t.advance
+	apart := t.separate(pen)
+	scale := math.Hypot(pen[0], pen[1])
+	origin := (pen[4]*pen[0] + pen[5]*pen[1]) / scale
+	for ; len(raw) >= t.font.codeBytes; raw = raw[t.font.codeBytes:] {
 		letters, width := t.font.glyph(raw[:t.font.codeBytes])
-		t.spend(len(letters))
-		if first {
-			t.separate(letters)
-		}
-		t.out.WriteString(letters)
+		g := newGlyph(letters)
+		g.left, g.size = origin+(t.advance-start)*scale, math.Abs(t.size)*scale
 		t.advance += width*t.size + t.spacing
-		raw = raw[t.font.codeBytes:]
+		g.right, g.afterGap, apart = origin+(t.advance-start)*scale, apart, false
+		t.add(g)
 	}
-	pen := t.pen()
+	pen = t.pen()
 	t.endX, t.endY = pen[4], pen[5]
 }
 
-// separate puts a line end or a space before a piece that begins apart from the last one.
-func (t *typesetter) separate(piece string) {
-	pen := t.pen()
+func (t *typesetter) add(g glyph) {
+	t.spend(len(g.letters))
+	if len(t.row) == maxRow {
+		t.endRow()
+	}
+	t.row = append(t.row, g)
+	t.shown++
+}
+
+// separate ends the line if a piece begins off it, and else reports whether the piece begins apart from the last one.
+func (t *typesetter) separate(pen matrix) (apart bool) {
 	dx, dy := pen[4]-t.endX, pen[5]-t.endY
 	unit := math.Abs(t.size) * (pen[0]*pen[0] + pen[1]*pen[1])
 	along, across := (dx*pen[0]+dy*pen[1])/unit, (dy*pen[0]-dx*pen[1])/unit
-	apart := along > wordGap || along < -1
-	spaced := strings.HasSuffix(t.out.String(), " ") || strings.HasPrefix(piece, " ")
-	switch {
-	case math.Abs(across) > lineGap:
+	if math.Abs(across) > lineGap {
+		t.endRow()
 		t.out.WriteByte('\n')
-	case apart && !spaced:
-		t.out.WriteByte(' ')
+		return false
 	}
+	return along > wordGap || along < -1
+}
+
+func (t *typesetter) endRow() {
+	t.row.writeTo(&t.out)
+	t.row = t.row[:0]
 }
