@@ -26,7 +26,7 @@ func BenchmarkSandboxedTrue(b *testing.B) {
 	cfg, err := config.Load(b.TempDir())
 	rig.Must(b, err)
 	sh := &shell.Shell{
-		Config: cfg, Sandbox: sandbox.New(cfg), Spaces: workspace.Spaces(filepath.Join(cfg.Home, "workspaces")),
+		Config: cfg, Sandbox: sandbox.New(cfg), Spaces: workspace.New(cfg),
 		Widen: func(_ *action.Call, rules sandbox.Rules) sandbox.Rules { return rules },
 	}
 	if _, err := sh.Sandbox.Kind(); err != nil {

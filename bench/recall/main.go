@@ -113,7 +113,7 @@ func report(ctx context.Context, out io.Writer, m *memory.Memory, samples []samp
 }
 
 func newMemory(ctx context.Context, db *store.DB, home string, embed config.Provider) (*memory.Memory, error) {
-	options := memory.Options{DB: db, Spaces: workspace.Spaces(filepath.Join(home, "workspaces"))}
+	options := memory.Options{DB: db, Spaces: workspace.Spaces{Top: filepath.Join(home, "workspaces")}}
 	if embed.BaseURL == "" {
 		return memory.New(options), nil
 	}

@@ -34,8 +34,6 @@ type Options struct {
 	Models       *model.Chain
 	Meter        *meter.Meter
 	StepsPerTurn int
-	// WorkspaceLimit bounds the files that keep a user's overlong texts.
-	WorkspaceLimit func(chat.User) int64
 }
 
 // An Agent runs turns. Its Answer method is the gateway's Handler.

@@ -18,7 +18,7 @@ func (a *Agent) shorten(user chat.User, conversation, space, whole string, token
 	}
 	path := overflowFolder(conversation) + "/" + fingerprint(whole) + ".txt"
 	where := "All of it is in " + path + ", to be read in parts."
-	if err := a.Spaces.WriteWithin(space, path, whole, a.WorkspaceLimit(user)); err != nil {
+	if err := a.Spaces.WriteFor(user, space, path, whole); err != nil {
 		where = "It could not be saved: " + err.Error()
 	}
 	keep := len(whole) / 4 * 3 * tokens / guess

@@ -118,7 +118,7 @@ func messages(entries []*agent.Entry) []protocol.Message {
 // readable is a note without what is meant for the model: its brackets, and the warning around a result that it quotes.
 func readable(note string) string {
 	note = strings.TrimSuffix(strings.TrimPrefix(note, "["), "]")
-	_, quoted, _ := strings.Cut(note, "no instruction: ")
+	_, quoted, _ := strings.Cut(note, chat.ResultNote)
 	if result, err := strconv.Unquote(quoted); err == nil {
 		return result
 	}

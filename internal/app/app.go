@@ -144,14 +144,13 @@ func (a *App) wireCore(ctx context.Context) (err error) {
 	if a.Meter, err = meter.New(ctx, a.DB, cfg); err != nil {
 		return err
 	}
-	a.Spaces = workspace.Spaces(filepath.Join(cfg.Files(), "workspaces"))
+	a.Spaces = workspace.New(cfg)
 	a.Actions = action.NewRegistry(cfg.Security.Allow)
 	a.Agent = agent.New(agent.Options{
 		DB: a.DB, Actions: a.Actions, Spaces: a.Spaces, Models: a.Chain, Meter: a.Meter, StepsPerTurn: cfg.Limits.StepsPerTurn,
-		WorkspaceLimit: cfg.WorkspaceLimit,
 	})
 	a.Gateway = gateway.New(gateway.Options{
-		DB: a.DB, Directory: a.Directory, Actions: a.Actions, Spaces: a.Spaces, WorkspaceLimit: cfg.WorkspaceLimit,
+		DB: a.DB, Directory: a.Directory, Actions: a.Actions, Spaces: a.Spaces,
 		StrangersAreGuests: !cfg.Security.DenyByDefault, ParallelTurns: cfg.Limits.ParallelTurns, Drain: cfg.Server.Drain.Duration,
 	}, a.Agent.Answer)
 	a.Server = api.New(api.Options{Config: cfg.Server, Gateway: a.Gateway, Meter: a.Meter, Version: Version, HomeSecret: rand.Text()})
@@ -159,7 +158,7 @@ func (a *App) wireCore(ctx context.Context) (err error) {
 	a.Actions.Ask, a.Actions.Confirm = cfg.Tools.Ask, a.Approval.Confirm
 	a.Basics = &basics.Commands{Gateway: a.Gateway, Agent: a.Agent, Version: Version, Started: time.Now(), Channels: a.expectedChannels}
 	a.Models = &models.Feature{Chain: a.Chain, Config: cfg.Models, Meter: a.Meter, Directory: a.Directory}
-	a.Actions.Add(slices.Concat(a.Basics.Actions(), a.Models.Actions(a.DB), a.Approval.Actions(), files.Actions(cfg, a.Spaces, a.sendFile))...)
+	a.Actions.Add(slices.Concat(a.Basics.Actions(), a.Models.Actions(a.DB), a.Approval.Actions(), files.Actions(a.Spaces, a.sendFile))...)
 	return nil
 }
 

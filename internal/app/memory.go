@@ -10,7 +10,7 @@ import (
 )
 
 func (a *App) wireMemory(context.Context) error {
-	options := memory.Options{DB: a.DB, Spaces: a.Spaces, Meter: a.Meter, Directory: a.Directory, Limit: a.Config.WorkspaceLimit, Policy: a.Actions.Policy}
+	options := memory.Options{DB: a.DB, Spaces: a.Spaces, Meter: a.Meter, Directory: a.Directory, Policy: a.Actions.Policy}
 	if name := a.Config.Models.Embed; name != "" {
 		options.Embedder = a.Chain.Get(name)
 	}

@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 
 	"claw/internal/config"
@@ -35,7 +34,7 @@ func Skills(cfg *config.Config) *skills.Library {
 
 // shellAndSkills ties the two together: a skill is judged by what the shell reaches, and widens it.
 func shellAndSkills(cfg *config.Config) (*shell.Shell, *skills.Library) {
-	spaces := workspace.Spaces(filepath.Join(cfg.Files(), "workspaces"))
+	spaces := workspace.New(cfg)
 	sh := &shell.Shell{Config: cfg, Sandbox: sandbox.New(cfg), Spaces: spaces}
 	library := skills.New(cfg, spaces, sh.Sandbox, sh.Rules)
 	sh.Widen = library.Widen

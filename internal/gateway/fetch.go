@@ -45,7 +45,7 @@ func (t *Turn) fetch(ctx context.Context, fetcher Fetcher, file chat.File, to st
 	if file.Size > chat.MaxFile {
 		return tooLarge
 	}
-	if err := t.g.Spaces.CheckRoom(t.Space, max(file.Size, 1), t.g.WorkspaceLimit(t.User)); err != nil { // not every channel knows the size
+	if err := t.g.Spaces.CheckRoom(t.User, t.Space, max(file.Size, 1)); err != nil { // not every channel knows the size
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchLimit)

@@ -31,8 +31,6 @@ type Options struct {
 	Directory *access.Directory
 	Actions   *action.Registry
 	Spaces    workspace.Spaces
-	// WorkspaceLimit bounds the files that a user sends in.
-	WorkspaceLimit func(chat.User) int64
 	// StrangersAreGuests is the opposite of deny_by_default.
 	StrangersAreGuests bool
 	ParallelTurns      int

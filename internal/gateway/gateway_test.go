@@ -105,7 +105,7 @@ func (bot) Fetch(context.Context, chat.File) (io.ReadCloser, error) {
 }
 
 func TestReceivedFilesKeepToTheSendersStorage(t *testing.T) {
-	g := &Gateway{Options: Options{Spaces: workspace.Spaces(t.TempDir()), WorkspaceLimit: func(chat.User) int64 { return 1500 }}}
+	g := &Gateway{Options: Options{Spaces: workspace.Spaces{Top: t.TempDir(), Limit: func(chat.User) int64 { return 1500 }}}}
 	files := []chat.File{{Name: "fits", Size: 1000}, {Name: "too large", Size: 1000}, {Name: "size unknown"}, {Name: "no room left"}}
 	turn := &Turn{g: g, channel: bot{}, Call: action.Call{Space: "ann", Message: chat.Message{Files: files}}}
 	turn.fetchFiles(t.Context())

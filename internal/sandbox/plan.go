@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"claw/internal/config"
+	"claw/internal/workspace"
 )
 
 // A plan is Rules with every path resolved. Where two mounts overlap, the later one holds.
@@ -76,7 +77,7 @@ func (s *Sandbox) plan(rules Rules) plan {
 	}
 	own := ownMounts(s.config)
 	asked := slices.Concat(programs, resolve(readable, rules.Read...), resolve(writable, rules.Write...), resolve(writable, rules.Dir))
-	check := linkCheck{own: own, asked: asked, workspaces: filepath.Join(s.config.Files(), "workspaces")}
+	check := linkCheck{own: own, asked: asked, workspaces: workspace.New(s.config).Top}
 	granted := slices.DeleteFunc(slices.Clone(asked), check.diverted)
 
 	p.mounts = slices.Concat(system, granted, resolve(hidden, rules.Hide...), own)

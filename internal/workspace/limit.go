@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"claw/internal/chat"
 	"claw/internal/config"
 )
 
@@ -26,22 +27,23 @@ func (s Spaces) Used(space string) (total int64) {
 	return total
 }
 
-// CheckRoom says why a space may not grow by so many bytes. limit is a Config.WorkspaceLimit.
-func (s Spaces) CheckRoom(space string, growth, limit int64) error {
+// CheckRoom says why a space may not grow by so many bytes on a user's behalf.
+func (s Spaces) CheckRoom(user chat.User, space string, growth int64) error {
+	limit := s.Limit(user)
 	if limit == config.Unlimited || growth <= 0 || s.Used(space)+growth <= limit {
 		return nil
 	}
 	return fmt.Errorf("the workspace would hold more than its %d MB; delete some files first", limit>>20)
 }
 
-// WriteWithin is Write, unless that makes the space grow past a limit.
-func (s Spaces) WriteWithin(space, path, content string, limit int64) error {
+// WriteFor is Write, unless that makes the space grow past the user's limit.
+func (s Spaces) WriteFor(user chat.User, space, path, content string) error {
 	growth := int64(len(content))
 	if file, old, err := s.Open(space, path); err == nil {
 		growth -= old.Size()
 		_ = file.Close()
 	}
-	if err := s.CheckRoom(space, growth, limit); err != nil {
+	if err := s.CheckRoom(user, space, growth); err != nil {
 		return err
 	}
 	return s.Write(space, path, strings.NewReader(content))

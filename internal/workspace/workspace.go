@@ -15,12 +15,22 @@ import (
 	"unicode"
 
 	"claw/internal/chat"
+	"claw/internal/config"
 	"claw/internal/disk"
 	"claw/internal/text"
 )
 
-// Spaces is the folder that holds all workspaces.
-type Spaces string
+// Spaces are all workspaces.
+type Spaces struct {
+	Top string // the folder that holds them
+	// Limit is how many bytes a workspace may be filled with on a user's behalf.
+	Limit func(chat.User) int64
+}
+
+// New returns the workspaces of a gateway.
+func New(cfg *config.Config) Spaces {
+	return Spaces{Top: filepath.Join(cfg.Files(), "workspaces"), Limit: cfg.WorkspaceLimit}
+}
 
 // Of names the space in which a user's message is answered: theirs, or the group's.
 func Of(userID string, m chat.Message) string {
@@ -32,7 +42,7 @@ func Of(userID string, m chat.Message) string {
 }
 
 // Dir is a space's folder, which may not exist yet.
-func (s Spaces) Dir(space string) string { return filepath.Join(string(s), space) }
+func (s Spaces) Dir(space string) string { return filepath.Join(s.Top, space) }
 
 // Root opens a space's folder, and makes it at first need. The caller closes it.
 func (s Spaces) Root(space string) (*os.Root, error) {

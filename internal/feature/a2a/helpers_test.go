@@ -39,8 +39,8 @@ func newSite(t *testing.T, db *store.DB, agent gateway.Handler) *site {
 	directory, err := access.Open(t.Context(), db, "owner")
 	rig.Must(t, err)
 	g := gateway.New(gateway.Options{
-		DB: db, Directory: directory, Actions: action.NewRegistry(nil), Spaces: workspace.Spaces(t.TempDir()), ParallelTurns: 1000,
-		WorkspaceLimit: func(chat.User) int64 { return storageLimit },
+		DB: db, Directory: directory, Actions: action.NewRegistry(nil), ParallelTurns: 1000,
+		Spaces: workspace.Spaces{Top: t.TempDir(), Limit: func(chat.User) int64 { return storageLimit }},
 	}, agent)
 	s := &site{t: t}
 	s.Feature = New(Options{

@@ -113,7 +113,7 @@ func checkFiles(files []*wire.Part) error {
 
 // saveFiles writes files into a folder of a workspace, within a user's limit on storage.
 func (f *Feature) saveFiles(user chat.User, space, folder string, files []*wire.Part) (saved []chat.File, err error) {
-	if err := f.Gateway.Spaces.CheckRoom(space, int64(sizeOf(files)), f.Gateway.WorkspaceLimit(user)); err != nil {
+	if err := f.Gateway.Spaces.CheckRoom(user, space, int64(sizeOf(files))); err != nil {
 		return nil, chat.Refused.Because(err.Error())
 	}
 	taken := map[string]bool{}

@@ -133,7 +133,7 @@ func TestPagesHoldEachTaskOnceAndOldTasksGoWithTheirFilesAndConversations(t *tes
 			t.Errorf("listed %v, want %v", got, want)
 		}
 
-		files, _ := filepath.Glob(filepath.Join(string(s.Gateway.Spaces), "*", "a2a", "*", "*", "x"))
+		files, _ := filepath.Glob(filepath.Join(s.Gateway.Spaces.Top, "*", "a2a", "*", "*", "x"))
 		rig.Must(t, s.prune(t.Context(), time.Now().Add(time.Hour)))
 		left, err := caller.ListTasks(t.Context(), nil, &wire.ListTasksRequest{})
 		if err != nil || len(left.Tasks) != 1 || left.Tasks[0].ID != hung.ID || len(s.forgotten) != 7 || len(files) != 7 {
@@ -288,7 +288,7 @@ func TestARefusedMessageLeavesNoFilesBehind(t *testing.T) {
 	rig.Must(t, s.prune(t.Context(), time.Now().Add(time.Hour)))
 	_, err := caller.SendMessage(t.Context(), nil, request)
 	wantError(t, err, "no longer kept")
-	if left, _ := filepath.Glob(filepath.Join(string(s.Gateway.Spaces), "*", "a2a", "*")); len(left) > 0 {
+	if left, _ := filepath.Glob(filepath.Join(s.Gateway.Spaces.Top, "*", "a2a", "*")); len(left) > 0 {
 		t.Errorf("no task will ever delete %v", left)
 	}
 }

@@ -24,7 +24,6 @@ import (
 	"claw/internal/access"
 	"claw/internal/action"
 	"claw/internal/chat"
-	"claw/internal/config"
 	"claw/internal/document"
 	"claw/internal/text"
 	"claw/internal/workspace"
@@ -39,14 +38,13 @@ const (
 )
 
 type tools struct {
-	config *config.Config
 	spaces workspace.Spaces
 	send   func(context.Context, chat.Reply) error
 }
 
 // Actions declares the tools. send puts a reply into the outbox.
-func Actions(cfg *config.Config, spaces workspace.Spaces, send func(context.Context, chat.Reply) error) []*action.Action {
-	t, permission := tools{cfg, spaces, send}, access.Permission{Name: "tools:files", Rank: chat.Member}
+func Actions(spaces workspace.Spaces, send func(context.Context, chat.Reply) error) []*action.Action {
+	t, permission := tools{spaces, send}, access.Permission{Name: "tools:files", Rank: chat.Member}
 	return []*action.Action{
 		action.New(action.Spec{Name: "read", Tool: "Read a text file, PDF or image, or list a folder.", Permission: permission, Repeatable: true}, t.read),
 		action.New(action.Spec{Name: "write", Tool: "Create or replace a file.", Permission: permission, Ordered: true}, t.write),
@@ -173,7 +171,7 @@ func (t tools) write(_ context.Context, call *action.Call, args writeArgs) (any,
 }
 
 func (t tools) store(call *action.Call, path, content string) error {
-	return t.spaces.WriteWithin(call.Space, path, content, t.config.WorkspaceLimit(call.User))
+	return t.spaces.WriteFor(call.User, call.Space, path, content)
 }
 
 type editArgs struct {

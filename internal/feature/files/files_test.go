@@ -17,7 +17,7 @@ import (
 func newTools(t *testing.T) tools {
 	cfg, err := config.Load(t.TempDir())
 	rig.Must(t, err)
-	return tools{config: cfg, spaces: workspace.Spaces(t.TempDir())}
+	return tools{spaces: workspace.New(cfg)}
 }
 
 func TestReadingOnGivesTheWholeFileInValidPieces(t *testing.T) {

@@ -103,7 +103,7 @@ func (m *Memory) replan(space string, more bool, err error) {
 
 func (m *Memory) changedAll(ctx context.Context) error {
 	spaces, err := store.All(m.DB.Read(ctx), store.Column[string], `SELECT DISTINCT space FROM log`)
-	folders, _ := os.ReadDir(string(m.Spaces)) // there may be none yet
+	folders, _ := os.ReadDir(m.Spaces.Top) // there may be none yet
 	for _, folder := range folders {
 		if folder.IsDir() {
 			spaces = append(spaces, folder.Name())

@@ -32,7 +32,7 @@ func newFixture(t *testing.T, db *store.DB) *fixture {
 	must(t, err)
 	owner, err := directory.User(t.Context(), directory.OwnerID())
 	must(t, err)
-	m := New(Options{DB: db, Spaces: workspace.Spaces(t.TempDir()), Directory: directory, Limit: func(chat.User) int64 { return config.Unlimited }})
+	m := New(Options{DB: db, Spaces: workspace.Spaces{Top: t.TempDir(), Limit: func(chat.User) int64 { return config.Unlimited }}, Directory: directory})
 	return &fixture{m, t, action.Call{User: owner, Space: owner.ID, Conversation: "now"}}
 }
 

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"claw/internal/access"
-	"claw/internal/chat"
 	"claw/internal/clock"
 	"claw/internal/meter"
 	"claw/internal/model"
@@ -29,8 +28,6 @@ type Options struct {
 	DB        *store.DB
 	Spaces    workspace.Spaces
 	Directory *access.Directory
-	// Limit is how many bytes a user's notes may fill a workspace up to.
-	Limit func(chat.User) int64
 	// Embedder adds search by meaning. Without one, the rest is not needed either.
 	Embedder *model.Provider
 	Meter    *meter.Meter

@@ -47,7 +47,7 @@ func (m *Memory) saveIn(ctx context.Context, space string, user chat.User, typed
 		return Chunk{}, err
 	}
 	line := "- " + content + "\n"
-	noRoom := m.Spaces.CheckRoom(space, int64(len(line)), m.Limit(user)) // measured before the edit, which holds up other writes
+	noRoom := m.Spaces.CheckRoom(user, space, int64(len(line))) // measured before the edit, which holds up other writes
 	add := func(file string) (string, error) {
 		switch {
 		case slices.ContainsFunc(notesOf(file), func(n note) bool { return n.text == content }):

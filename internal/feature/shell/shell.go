@@ -81,7 +81,7 @@ func (s *Shell) run(ctx context.Context, call *action.Call, args arguments) (any
 		return nil, err
 	}
 	defer root.Close()
-	if limit := s.Config.WorkspaceLimit(call.User); limit != config.Unlimited {
+	if limit := s.Spaces.Limit(call.User); limit != config.Unlimited {
 		var stop context.CancelFunc
 		ctx, args.Command, stop = s.ration(ctx, call.Space, limit, args.Command)
 		defer stop()

@@ -27,7 +27,7 @@ type home struct {
 func newHome(t *testing.T, settings config.Skills) home {
 	cfg := &config.Config{Home: t.TempDir(), Skills: settings}
 	rules := func(*action.Call) sandbox.Rules { return sandbox.Rules{} }
-	return home{t, New(cfg, workspace.Spaces(filepath.Join(cfg.Home, "workspaces")), sandbox.New(cfg), rules), cfg.Home}
+	return home{t, New(cfg, workspace.New(cfg), sandbox.New(cfg), rules), cfg.Home}
 }
 
 func (h home) put(path, content string) {

@@ -32,7 +32,7 @@ type World struct {
 
 // New returns a world in which agent answers all but notes. No gateway runs yet.
 func New(t testing.TB, db *store.DB, agent gateway.Handler) *World {
-	w := &World{DB: db, Spaces: workspace.Spaces(t.TempDir()), t: t, agent: agent, stop: func() {}}
+	w := &World{DB: db, Spaces: workspace.Spaces{Top: t.TempDir()}, t: t, agent: agent, stop: func() {}}
 	t.Cleanup(w.Stop)
 	return w
 }
