@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/bidi"
@@ -25,9 +26,14 @@ const (
 	neutral   = '.'
 )
 
+// pattern is compiled at its first use, which most starts of the program never reach.
+func pattern(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
 var (
-	rightwardRun = regexp.MustCompile(`N*L([^R]*[LN])?|t?N+(sN+)*t?`)
-	leftwardRun  = regexp.MustCompile(`R([^L]*R)?`)
+	rightwardRun = pattern(`N*L([^R]*[LN])?|t?N+(sN+)*t?`)
+	leftwardRun  = pattern(`R([^L]*R)?`)
 )
 
 // A glyph is some letters and their place along a line, in units of the page.
@@ -102,11 +108,11 @@ func (r row) putAsRead() {
 	kinds := r.kinds()
 	runs := [][]int{{0, len(r)}}
 	if strings.Count(kinds, string(rightward)) > strings.Count(kinds, string(leftward)) {
-		runs = leftwardRun.FindAllStringIndex(kinds, -1)
+		runs = leftwardRun().FindAllStringIndex(kinds, -1)
 	}
 	for _, run := range runs {
 		outer := r[run[0]:run[1]]
-		for _, inner := range rightwardRun.FindAllStringIndex(outer.kinds(), -1) { // turned twice, it stays as it is
+		for _, inner := range rightwardRun().FindAllStringIndex(outer.kinds(), -1) { // turned twice, it stays as it is
 			outer[inner[0]:inner[1]].turn()
 		}
 		outer.turn()
