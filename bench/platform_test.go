@@ -116,14 +116,18 @@ func BenchmarkListCommands(b *testing.B) {
 	}
 }
 
-// BenchmarkUpload reports what files of the largest size add to the gateway's peak memory.
+// BenchmarkUpload times files up to the largest size, and reports what they add to the gateway's peak memory.
 func BenchmarkUpload(b *testing.B) {
-	g := rig.Start(b, instant(b, nil))
-	path := filepath.Join(b.TempDir(), "large.bin")
-	rig.Must(b, os.WriteFile(path, make([]byte, chat.MaxFile), 0o600))
-	before := memory(b, g, "VmRSS")
-	wholeProcess(b, 10, "uploaded", func() *exec.Cmd { return g.Command(b.Context(), "upload", path) })
-	b.ReportMetric(memory(b, g, "VmHWM")-before, "added-MiB")
+	for _, size := range []int{chat.MaxFile / 10, chat.MaxFile} {
+		b.Run(fmt.Sprint(size>>20, "_MB"), func(b *testing.B) {
+			g := rig.Start(b, instant(b, nil))
+			path := filepath.Join(b.TempDir(), "file.bin")
+			rig.Must(b, os.WriteFile(path, make([]byte, size), 0o600))
+			before := memory(b, g, "VmRSS")
+			wholeProcess(b, 10, "uploaded", func() *exec.Cmd { return g.Command(b.Context(), "upload", path) })
+			b.ReportMetric(memory(b, g, "VmHWM")-before, "added-MiB")
+		})
+	}
 }
 
 // BenchmarkWatchers times an activity from the request that publishes it until the last watcher has it. One more watcher never reads.

@@ -54,6 +54,27 @@ func BenchmarkShellCommand(b *testing.B) {
 	}
 }
 
+// BenchmarkFullWorkspace times a member's tools, which measure the workspace against its limit.
+func BenchmarkFullWorkspace(b *testing.B) {
+	for _, files := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(files), func(b *testing.B) {
+			g := rig.Start(b, "")
+			bob := g.AddUser("Bob", chat.Member)
+			for i := range files {
+				dir := filepath.Join(g.Home, "workspaces", bob.ID, fmt.Sprint(i/200), fmt.Sprint(i/10))
+				rig.Must(b, os.MkdirAll(dir, 0o700))
+				rig.Must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), []byte("text"), 0o600))
+			}
+			member := rig.Open(b, bob.Client, nil)
+			for _, tool := range []string{"write content=text path=new-", "shell command=true timeout_seconds=1"} {
+				b.Run(strings.Fields(tool)[0], func(b *testing.B) {
+					measure(b, 30, func(i int) { rig.Contains(b, member.Ask(fmt.Sprint("tool ", tool, i)), "[OK]") })
+				})
+			}
+		})
+	}
+}
+
 // BenchmarkTurnWithSkills reports the size of a first request, and what skills add to a turn.
 // An MCP server is configured and never started, so the number of its tools changes nothing.
 func BenchmarkTurnWithSkills(b *testing.B) {
