@@ -134,6 +134,9 @@ func TestPDFGivesArabicAndHebrewAsTheyAreRead(t *testing.T) {
 		"תיבב Claw Gateway 2 תא ונקתה דיימ": "מייד התקנו את Claw Gateway 2 בבית",
 		"340 12 טירפ":                       "פריט 12 340",
 		"Say םלוע םולש (twice) to everyone": "Say שלום עולם (twice) to everyone",
+		"םויה Visual Studio Code תא":        "את Visual Studio Code היום",
+		"ןימז Claw (beta) רצומה":            "המוצר Claw (beta) זמין",
+		"«םולש» 7 > 5 םא":                   "אם 5 < 7 «שלום»",
 		"םולש|םלוע":                         "שלום עולם",
 		"\ufee1\ufefc\ufeb3":                "سلام", // shapes, one of them two letters
 		"ם\u05b9ולש":                        "שלו\u05b9ם",
@@ -148,6 +151,14 @@ func TestPDFGivesArabicAndHebrewAsTheyAreRead(t *testing.T) {
 		}
 		if got, err := Text(t.Context(), pageWith(content, "", all), "", ""); got != want {
 			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	}
+	for how, content := range map[string]string{
+		"mirrored and narrowed, as over a scan": "BT /U 10 Tf 50 Tz -1 0 0 1 500 700 Tm <05d005d1> Tj 15 0 Td <05d205d3> Tj",
+		"with a shadow":                         "BT /U 10 Tf <05d305d2002005d105d0> Tj 1 1 Td <05d305d2002005d105d0> Tj",
+	} {
+		if got, err := Text(t.Context(), pageWith(content, "", all), "", ""); got != "אב גד" {
+			t.Errorf("%s: got %q, %v", how, got, err)
 		}
 	}
 }

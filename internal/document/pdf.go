@@ -101,7 +101,7 @@ func (r *reading) tree(node, resources pdf.Value, depth int) error {
 
 func (r *reading) page(node, resources pdf.Value) error {
 	r.pages++
-	t := typesetter{reading: r, graphics: graphics{toPage: translation(0, 0)}, line: translation(0, 0)}
+	t := typesetter{reading: r, graphics: graphics{toPage: translation(0, 0), stretch: 1}, line: translation(0, 0)}
 	damage := attempt(func() error { return t.read(node.Key("Contents"), resources, 0) })
 	text := t.text()
 	if damage != nil {

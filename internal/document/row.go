@@ -23,16 +23,18 @@ const (
 	separator = 's' // as within a number
 	sign      = 't' // as after a number
 	mark      = 'm' // over or under a letter
+	opening   = '('
+	closing   = ')'
 	neutral   = '.'
 )
 
 // pattern is compiled at its first use, which most starts of the program never reach.
 func pattern(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompilePOSIX(expression) })
 }
 
 var (
-	rightwardRun = pattern(`N*L([^R]*[LN])?|t?N+(sN+)*t?`)
+	rightwardRun = pattern(`N*L([^R]*([LN]|\([^R()]*\)))?|t?N+(sN+)*t?`)
 	leftwardRun  = pattern(`R([^L]*R)?`)
 )
 
@@ -46,7 +48,13 @@ type glyph struct {
 
 func newGlyph(letters string) glyph {
 	first, _ := utf8.DecodeRuneInString(letters)
-	switch properties, _ := bidi.LookupRune(first); properties.Class() {
+	properties, _ := bidi.LookupRune(first)
+	if properties.IsOpeningBracket() {
+		return glyph{letters: letters, kind: opening}
+	} else if properties.IsBracket() {
+		return glyph{letters: letters, kind: closing}
+	}
+	switch properties.Class() {
 	case bidi.L:
 		return glyph{letters: letters, kind: rightward}
 	case bidi.R, bidi.AL: // an Arabic letter's shapes become the letter
@@ -69,7 +77,7 @@ type row []glyph
 
 func (r row) writeTo(out *strings.Builder) {
 	if slices.ContainsFunc(r, func(g glyph) bool { return g.kind == leftward }) {
-		r = r.asSeen()
+		r = r.withMarks().asSeen()
 		r.putAsRead()
 	}
 	for _, g := range r {
@@ -80,21 +88,32 @@ func (r row) writeTo(out *strings.Builder) {
 	}
 }
 
-// asSeen sorts the glyphs from left to right, with each gap as a space and each mark joined to the letter drawn after it.
-func (r row) asSeen() (seen row) {
-	var joined row
-	for _, g := range slices.Backward(r) {
-		if last := len(joined) - 1; g.kind == mark && last >= 0 {
-			joined[last].letters += g.letters
-		} else {
-			joined = append(joined, g)
+// withMarks joins each mark to the letter that is drawn after it.
+func (r row) withMarks() (joined row) {
+	start := 0
+	for i, g := range r {
+		if g.kind == mark && i+1 < len(r) {
+			continue
 		}
+		var letters strings.Builder
+		for _, part := range slices.Backward(r[start : i+1]) {
+			letters.WriteString(part.letters)
+		}
+		g.letters, start = letters.String(), i+1
+		joined = append(joined, g)
 	}
-	slices.Reverse(joined)
-	slices.SortStableFunc(joined, func(a, b glyph) int { return cmp.Compare(a.left, b.left) })
-	reach := joined[0].right
-	for i, g := range joined {
-		if i > 0 && g.left-reach > g.size*wordGap && g.letters != " " && joined[i-1].letters != " " {
+	return joined
+}
+
+// asSeen sorts the glyphs from left to right, with each gap as a space.
+func (r row) asSeen() (seen row) {
+	slices.SortStableFunc(r, func(a, b glyph) int { return cmp.Compare(a.left, b.left) })
+	reach := r[0].right
+	for i, g := range r {
+		if i > 0 && g.shadows(r[i-1]) {
+			continue
+		}
+		if i > 0 && g.left-reach > g.size*wordGap && g.letters != " " && r[i-1].letters != " " {
 			seen = append(seen, newGlyph(" "))
 		}
 		g.afterGap, reach = false, max(reach, g.right)
@@ -103,11 +122,15 @@ func (r row) asSeen() (seen row) {
 	return seen
 }
 
-// putAsRead turns what is seen into what is read. The script with more letters gives the line its direction.
+// shadows reports whether a glyph is the one to its left drawn once more.
+func (g glyph) shadows(other glyph) bool {
+	return g.letters == other.letters && g.left < (other.left+other.right)/2
+}
+
+// putAsRead turns what is seen into what is read.
 func (r row) putAsRead() {
-	kinds := r.kinds()
 	runs := [][]int{{0, len(r)}}
-	if strings.Count(kinds, string(rightward)) > strings.Count(kinds, string(leftward)) {
+	if kinds := r.kinds(); readsRightward(kinds) {
 		runs = leftwardRun().FindAllStringIndex(kinds, -1)
 	}
 	for _, run := range runs {
@@ -119,6 +142,16 @@ func (r row) putAsRead() {
 	}
 }
 
+// readsRightward guesses a line's direction from the letters at its two ends or, if they differ, from most of its letters.
+func readsRightward(kinds string) bool {
+	letters := string([]rune{rightward, leftward})
+	first, last := strings.IndexAny(kinds, letters), strings.LastIndexAny(kinds, letters)
+	if first >= 0 && kinds[first] == kinds[last] {
+		return kinds[first] == rightward
+	}
+	return strings.Count(kinds, string(rightward)) > strings.Count(kinds, string(leftward))
+}
+
 func (r row) kinds() string {
 	kinds := make([]byte, len(r))
 	for i, g := range r {
@@ -127,12 +160,15 @@ func (r row) kinds() string {
 	return string(kinds)
 }
 
-// turn reverses the glyphs, and mirrors brackets.
+// turn reverses the glyphs, and mirrors those that point to one side.
 func (r row) turn() {
+	pairs := []string{"<", ">", "≤", "≥", "«", "»", "‹", "›"}
 	slices.Reverse(r)
 	for i, g := range r {
-		if g.kind == neutral {
+		if g.kind == opening || g.kind == closing {
 			r[i].letters = bidi.ReverseString(g.letters)
+		} else if at := slices.Index(pairs, g.letters); at >= 0 {
+			r[i].letters = pairs[at^1]
 		}
 	}
 }

@@ -35,6 +35,7 @@ type graphics struct {
 	toPage                 matrix
 	font                   *font
 	size, leading, spacing float64
+	stretch                float64 // of the glyphs' widths
 }
 
 // A typesetter follows a page's text operators. A PDF often has no spaces or line ends, only
@@ -132,6 +133,8 @@ func (t *typesetter) follow(operator string, operands []operand, first, last ope
 		t.move(first.number, last.number)
 	case "TL":
 		t.leading = last.number
+	case "Tz":
+		t.stretch = last.number / 100
 	case "Tc":
 		t.spacing = last.number
 	case "T*", "'", `"`:
@@ -139,7 +142,7 @@ func (t *typesetter) follow(operator string, operands []operand, first, last ope
 		t.show(last.text)
 	case "Tj", "TJ":
 		for _, piece := range operands {
-			t.advance -= piece.number / 1000 * t.size
+			t.advance -= piece.number / 1000 * t.size * t.stretch
 			t.show(piece.text)
 		}
 	}
@@ -168,13 +171,17 @@ func (t *typesetter) show(raw string) {
 	pen, start := t.pen(), t.advance
 	apart := t.separate(pen)
 	scale := math.Hypot(pen[0], pen[1])
+	if mirrored := pen[0] < 0 && pen[3] > 0; mirrored { // as text recognition lays Arabic and Hebrew over a scan
+		scale = -scale
+	}
 	origin := (pen[4]*pen[0] + pen[5]*pen[1]) / scale
+	place := func() float64 { return origin + (t.advance-start)*scale }
 	for ; len(raw) >= t.font.codeBytes; raw = raw[t.font.codeBytes:] {
 		letters, width := t.font.glyph(raw[:t.font.codeBytes])
-		g := newGlyph(letters)
-		g.left, g.size = origin+(t.advance-start)*scale, math.Abs(t.size)*scale
-		t.advance += width*t.size + t.spacing
-		g.right, g.afterGap, apart = origin+(t.advance-start)*scale, apart, false
+		g, from := newGlyph(letters), place()
+		t.advance += (width*t.size + t.spacing) * t.stretch
+		g.left, g.right, g.size = min(from, place()), max(from, place()), math.Abs(t.size*scale)
+		g.afterGap, apart = apart, false
 		t.add(g)
 	}
 	pen = t.pen()
