@@ -56,6 +56,13 @@ func (e *entity) traits() (t traits) {
 	return t
 }
 
+// bare is an entity with only its traits, fit to be stored: other attributes may hold a camera's token, or a person's place.
+func (e *entity) bare() *entity {
+	bare := *e
+	bare.Attributes, _ = json.Marshal(e.traits()) // they are all strings
+	return &bare
+}
+
 func (e *entity) title() string {
 	if name := e.traits().Name; name != "" {
 		return text.Line(name, 100) + " (" + e.ID + ")"

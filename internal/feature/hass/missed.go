@@ -39,7 +39,7 @@ func (h *Home) catchUp(w *watch) {
 		_, seen := before.States[e.ID]
 		// A measurement's history can be vast, and only its latest value matters.
 		if seen && !taken && e.Changed.After(before.At) && e.traits().Unit == "" {
-			suspects = append(suspects, e)
+			suspects = append(suspects, e.bare())
 		}
 	}
 	for batch := range slices.Chunk(suspects, historyBatch) {
@@ -95,9 +95,9 @@ func (h *Home) fill(w *watch, g *gap, past map[string][]pastState) {
 	defer h.mu.Unlock()
 	w.Seen.Gaps, w.unsaved = slices.DeleteFunc(w.Seen.Gaps, func(other *gap) bool { return other == g }), true
 	for _, e := range g.Entities {
-		_, heardSince := w.changes[e.ID]
-		if c := g.replay(w.Terms, e, past[e.ID]); c.steps > 0 && !heardSince {
-			h.hold(w, c, time.Now())
+		held := w.changes[e.ID] // from an earlier gap, or heard since
+		if c := g.replay(w.Terms, e, past[e.ID]); c.steps > 0 && c.at.After(held.at) {
+			h.hold(w, c.after(held), time.Now())
 		}
 	}
 }
