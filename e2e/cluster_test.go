@@ -50,7 +50,9 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 	model := newModel(t, tallying, modeltest.Forget(), modeltest.Window(1_000_000))
 	tg, config := withTelegram(t)
 	config = strings.Replace(config, "owners = [1000]", "owners = [1000, 2000, 3000]", 1)
-	gateways, files := rig.Cluster(t, postgres.URL, 3, "[server]\nlog_level = \"debug\"\n[limits]\ndaily_usd = 1000000.0\n"+model.Config("main", "openai")+config)
+	// A call that a kill or a pause cuts off is charged at its worst case, which is all of the usual cap for background work.
+	const limits = "[limits]\ndaily_usd = 1000000.0\nbackground_daily_usd = 1000000.0\n"
+	gateways, files := rig.Cluster(t, postgres.URL, 3, "[server]\nlog_level = \"debug\"\n"+limits+model.Config("main", "openai")+config)
 	tr := &traffic{t: t, workspace: sharedWorkspace(t, gateways[0], files), gap: 100 * time.Millisecond}
 	for _, id := range []int64{1000, 2000, 3000} {
 		tr.add(telegramTalker(tg, id))
