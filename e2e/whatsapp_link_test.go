@@ -102,7 +102,7 @@ func TestWhatsAppIsTurnedOnLinkedKeptAndUnlinkedFromTheCommandLine(t *testing.T)
 		t.Fatalf("got %+v, %+v, %v", status, w.State(), err)
 	}
 	rig.Eventually(t, "the self-chat is no device", func() bool { return !strings.Contains(g.Ask("devices"), "whatsapp") })
-	rig.Contains(t, g.Ask("status"), "No WhatsApp account is linked")
+	awaitAnswer(t, g, "status", "No WhatsApp account is linked") // the channel ends its connection first
 	waNoCompanion(t, w)
 	rig.Lacks(t, g.Log.String(), "linked_devices", "still there?")
 }
