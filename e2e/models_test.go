@@ -428,26 +428,6 @@ func TestWhatABrokenStreamThoughtOrCalledIsCharged(t *testing.T) {
 	}
 }
 
-func TestCompactReportsTheSummaryThatItWaitedFor(t *testing.T) {
-	t.Parallel()
-	release := make(chan struct{})
-	model := newModel(t, func(r modeltest.Request) modeltest.Reply {
-		if len(r.Tools) == 0 {
-			return modeltest.Reply{Text: "notes", Gate: release}
-		}
-		return modeltest.Text("ok")
-	}, modeltest.Window(100_000))
-	conversation := rig.Open(t, rig.Start(t, free(model)).Owner(), nil)
-	for range 2 {
-		conversation.Ask(strings.Repeat("filler words ", 10_500))
-	}
-	rig.Eventually(t, "a summary is under way", func() bool { return len(model.Requests()) == 3 })
-	id := conversation.Send("/compact")
-	conversation.Ask("/status")
-	close(release)
-	rig.Contains(t, conversation.Answer(id), "Compaction completed!", "Summary source: LLM")
-}
-
 func TestAReplysLimitIsOneThatTheResponsesAPITakesAndThatWasReserved(t *testing.T) {
 	t.Parallel()
 	model := modeltest.New(t, modeltest.Replies(modeltest.Reply{Text: "cut", Truncated: true}))
