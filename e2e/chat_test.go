@@ -86,7 +86,7 @@ func TestRequestsOnlyGrowAtTheirEnd(t *testing.T) {
 	if !reflect.DeepEqual(bodies[0].Tools, bodies[1].Tools) || !reflect.DeepEqual(bodies[0].Messages, bodies[1].Messages[:len(bodies[0].Messages)]) {
 		t.Fatalf("the start changed:\n%s\n%s", model.Requests()[0].Body, model.Requests()[1].Body)
 	}
-	rig.Contains(t, model.Requests()[0].LastUserText(), then.UTC().Format("2006-01-02 15:04"))
+	rig.Contains(t, model.Requests()[0].LastUserText(), then.In(rig.Zone()).Format("2006-01-02 15:04"))
 }
 
 func TestStopEndsAllOfOneUsersWorkAndNobodyElses(t *testing.T) {

@@ -129,7 +129,7 @@ func webViews(t *testing.T, b browser.Browser) {
 	db := g.DB()
 	for back := 1; back < 25; back++ {
 		_, err := db.Exec(t.Context(), `INSERT INTO spend SELECT id, $1, 'earlier', 'chat', FALSE, 9, 0, 0, 0, 0, $2, 0 FROM users WHERE rank = 3`,
-			time.Now().UTC().AddDate(0, 0, -back).Format(time.DateOnly), int64(chat.Dollar)*int64(back*back%7))
+			time.Now().In(rig.Zone()).AddDate(0, 0, -back).Format(time.DateOnly), int64(chat.Dollar)*int64(back*back%7))
 		rig.Must(t, err)
 	}
 

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -42,6 +43,13 @@ type Gateway struct {
 	exited chan struct{}
 }
 
+// Zone is the time zone of every gateway: the one in which it was noon when the tests began.
+// So no test meets midnight, when the caps lift, and none a schedule for the morning.
+var Zone = sync.OnceValue(func() *time.Location {
+	behind := time.Now().UTC().Hour() - 12
+	return time.FixedZone(fmt.Sprintf("Etc/GMT%+d", behind), -behind*60*60)
+})
+
 // New makes a home with a config.toml, and starts nothing. The rig adds [server].listen and,
 // with CLAW_TEST_STORE=postgres, [storage].url; either section may hold further keys.
 func New(t testing.TB, config string) *Gateway {
@@ -59,7 +67,7 @@ func NewOn(t testing.TB, postgres, config string) *Gateway {
 	dir := t.TempDir()
 	g := &Gateway{t: t, Home: filepath.Join(dir, "home"), URL: "http://127.0.0.1:" + strconv.Itoa(FreePort(t)), Postgres: postgres}
 	g.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "CLAW_HOME=" + g.Home, "USER=Alice", "TZ=UTC",
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "CLAW_HOME=" + g.Home, "USER=Alice", "TZ=" + Zone().String(),
 		"OLLAMA_HOST=127.0.0.1:" + strconv.Itoa(FreePort(t)), // never this machine's own
 	}
 	Must(t, os.Mkdir(g.Home, 0o700))
