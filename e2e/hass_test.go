@@ -10,8 +10,10 @@ import (
 	"claw/internal/chat"
 	"claw/internal/feature/hass/hasstest"
 	"claw/internal/model/modeltest"
-	"claw/internal/store"
 )
+
+// hassIsDown ends the error for a stand-in that is down. The bare number can also be part of its port.
+const hassIsDown = "but got 502"
 
 func awaitHass(t *testing.T, console *rig.Chat, part string) {
 	t.Helper()
@@ -34,7 +36,7 @@ func TestHassReconnectsAndShowsTheOutage(t *testing.T) {
 	home, _, _, console := withHass(t, "")
 	rig.Contains(t, console.Ask("tool hass action=subscribe entity=sensor.room cooldown=0"), "[OK]")
 	home.SetDown(true)
-	awaitHass(t, console, "502")
+	awaitHass(t, console, hassIsDown)
 	rig.Contains(t, console.Ask("/hass"), "State: disconnected for", "Subscriptions: 1", "Last error: ")
 	rig.Contains(t, console.Ask("/hass info"), "State: disconnected for")
 	rig.Contains(t, console.Ask("tool hass action=state entity=sensor.room"), "[FAIL] hass: no connection to Home Assistant")
@@ -119,10 +121,7 @@ func withLeakSensor(t *testing.T) (home *hasstest.StandIn, g *rig.Gateway, next 
 	rig.Contains(t, heard(t, tg, tgOwner), "Subscribed")
 	return home, g, func() string {
 		alert := heard(t, tg, tgMember)
-		rig.Eventually(t, "the alert is marked as sent", func() bool {
-			waiting, err := store.One(g.DB().Read(t.Context()), store.Column[int], `SELECT COUNT(*) FROM outbox`)
-			return err == nil && waiting == 0
-		})
+		netAwaitEmpty(t, g, "outbox") // so that a kill does not repeat it
 		return alert
 	}
 }
@@ -157,7 +156,7 @@ func TestAChangeThatCameAndWentUnheardIsFoundInTheHistory(t *testing.T) {
 		home.SetAt("binary_sensor.leak", "off", time.Now().Add(time.Minute-ago))
 	}
 	home.SetDown(true)
-	awaitHass(t, g.Console(), "502")
+	awaitHass(t, g.Console(), hassIsDown)
 	leakAndDry(5 * time.Hour)
 	home.Cuts.Store(1)
 	home.SetDown(false)
@@ -205,7 +204,7 @@ func TestALongOutageCostsOneModelCall(t *testing.T) {
 	awaitHass(t, console, fmt.Sprint("Events received: ", doors))
 	console.Ask("tool hass action=subscribe entity=binary_sensor.* cooldown=0")
 	home.SetDown(true)
-	awaitHass(t, console, "502")
+	awaitHass(t, console, hassIsDown)
 	for range 50 {
 		setAll("on")
 		setAll("off")
