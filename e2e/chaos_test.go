@@ -143,12 +143,22 @@ func lastNumber(reply string) int {
 }
 
 // crashed notes that a gateway has just died.
-func (tr *traffic) crashed() {
+func (tr *traffic) crashed() { tr.crashedAt(tr.replyCounts()) }
+
+// crashedAt notes that one died when the talkers had so many replies.
+func (tr *traffic) crashedAt(counts []int) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	for _, k := range tr.talkers {
-		k.edges = append(k.edges, len(k.replies()))
+	for i, k := range tr.talkers {
+		k.edges = append(k.edges, counts[i])
 	}
+}
+
+func (tr *traffic) replyCounts() (counts []int) {
+	for _, k := range tr.talkers {
+		counts = append(counts, len(k.replies()))
+	}
+	return counts
 }
 
 // check wants every message answered once and in order, and no edit made twice.

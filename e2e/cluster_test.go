@@ -73,6 +73,12 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 			rig.Contains(t, gateways[schedules%3].Ask(fmt.Sprintf(`tool schedule action=create when="in %ds" prompt=tick%d`, seconds, schedules)), "[OK]")
 		}
 	}
+	lapses := func() (n int) {
+		for _, g := range gateways {
+			n += strings.Count(g.Log.String(), "taken for dead")
+		}
+		return n
+	}
 	tr.during(func() {
 		moves("the start")
 		time.Sleep(6 * time.Second) // nobody is taken for dead just after PostgreSQL's start
@@ -94,8 +100,13 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 		rig.Eventually(t, "the paused gateway notices", func() bool { return strings.Contains(paused.Log.String(), "taken for dead") })
 
 		plan()
-		postgres.Crash()
+		lapsesBefore := lapses()
+		var atTheCrash []int
+		postgres.Crash(func() { atTheCrash = tr.replyCounts() })
 		moves("a crash of PostgreSQL")
+		if lapses() > lapsesBefore { // only a restart that has outlasted the leases may repeat a reply
+			tr.crashedAt(atTheCrash)
+		}
 	})
 	tr.check()
 	for _, g := range gateways {
@@ -343,7 +354,7 @@ func TestTheCapHoldsThroughAKillAPauseAndADatabaseCrash(t *testing.T) {
 		rig.Eventually(t, "the cap is all reserved", func() bool { return asked.Load() >= 8 })
 		gateways[0].Kill()
 		rig.Must(t, gateways[1].Process().Signal(syscall.SIGSTOP))
-		postgres.Crash()
+		postgres.Crash(func() {})
 		gateways[0].Start()
 		time.Sleep(8 * time.Second) // past its lease
 		rig.Must(t, gateways[1].Process().Signal(syscall.SIGCONT))

@@ -66,5 +66,9 @@ func (p *Postgres) CPU() (total time.Duration) {
 	return total
 }
 
-// Crash ends the server without a clean shutdown, and starts it again.
-func (p *Postgres) Crash() { p.run("pg_ctl", "restart", "-m", "immediate", "-l", "log") }
+// Crash ends the server without a clean shutdown, calls whileDown, and starts it again.
+func (p *Postgres) Crash(whileDown func()) {
+	p.run("pg_ctl", "stop", "-m", "immediate")
+	whileDown()
+	p.run("pg_ctl", "restart", "-l", "log") // unlike start, it keeps the options
+}
