@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	"claw/e2e/rig"
+	"claw/internal/channel/telegram/telegramtest"
 	"claw/internal/chat"
 	"claw/internal/disk"
 	"claw/internal/model/modeltest"
@@ -42,6 +44,23 @@ func leader(t *testing.T, gateways []*rig.Gateway) (found int) {
 		return found >= 0
 	})
 	return found
+}
+
+// holdSends returns once so many chats have each got a message whose sender is not told so until release.
+func holdSends(t *testing.T, tg *telegramtest.Server, chats int) (release func()) {
+	holding, release := context.WithCancel(t.Context())
+	var held atomic.Int32 // a chat has one send at a time
+	tg.Intercept(func(_ context.Context, call telegramtest.Call, serve func() *telegramtest.Error) *telegramtest.Error {
+		err := serve()
+		if call.Method == "sendMessage" {
+			held.Add(1)
+			<-holding.Done()
+		}
+		return err
+	})
+	defer tg.Intercept(nil)
+	rig.Eventually(t, "a send to each chat is held", func() bool { return int(held.Load()) >= chats })
+	return release
 }
 
 func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
@@ -93,9 +112,12 @@ func TestThreeGatewaysSurviveAKillAPauseAndADatabaseCrash(t *testing.T) {
 
 		plan()
 		paused := gateways[leader(t, gateways)]
+		// The pause falls between a send and its record. Just before a send, no lease could keep the gateway from making it when it wakes.
+		release := holdSends(t, tg, len(tr.talkers))
 		rig.Must(t, paused.Process().Signal(syscall.SIGSTOP))
 		tr.crashed()
 		moves("a pause")
+		release()
 		rig.Must(t, paused.Process().Signal(syscall.SIGCONT))
 		rig.Eventually(t, "the paused gateway notices", func() bool { return strings.Contains(paused.Log.String(), "taken for dead") })
 
