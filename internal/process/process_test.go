@@ -74,6 +74,18 @@ func TestADetachedGrandchildEndsToo(t *testing.T) {
 	awaitEnd(t, out, func() { tree.Stop(0) })
 }
 
+// A process shows no environment while it starts another program. Here grep overlooks it once in the same way.
+func TestADetachedGrandchildThatIsOverlookedAtFirstEndsToo(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it is found through /proc")
+	}
+	bin := t.TempDir()
+	const blinking = "#!/bin/sh\nmkdir \"$0.ran\" 2>/dev/null || PATH=${PATH#*:} exec grep \"$@\"\n"
+	rig.Must(t, os.WriteFile(bin+"/grep", []byte(blinking), 0o700))
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	TestADetachedGrandchildEndsToo(t)
+}
+
 func TestWhatAChildLeavesBehindEndsWithIt(t *testing.T) {
 	tree, _, out, err := process.StartPiped(t.Context(), exec.Command("sh", "-c", "sleep 300 & echo up"))
 	rig.Must(t, err)

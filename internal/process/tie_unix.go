@@ -13,8 +13,15 @@ import (
 
 // watch reads a process group's id, and kills the group when its input ends. Only the gateway holds that
 // pipe, so this happens however the gateway ends. Those who have left the group are found by their mark, on Linux.
+// One look is not enough: a process shows no environment while it starts another program, and may fork before it is killed.
 const watch = `read group || exit; read nothing; kill -s KILL -- "-$group"
-[ -z "$1" ] || for found in $(grep -lsF "$1" /proc/[0-9]*/environ); do found=${found%/*}; kill -s KILL "${found##*/}"; done`
+[ -n "$1" ] || exit
+sweep() {
+	set -- $(grep -lsF "$1" /proc/[0-9]*/environ)
+	for found; do found=${found%/*}; kill -s KILL "${found##*/}"; done
+	[ $# -gt 0 ]
+}
+sweep "$1"; while sleep 1 && sweep "$1"; do :; done`
 
 // startTied starts cmd in a session of its own, away from the terminal, with a watcher beside it.
 func startTied(cmd *exec.Cmd, marked bool) (kill func(), err error) {
