@@ -4,6 +4,7 @@ linters:
   enable:
     - bodyclose
     - errorlint
+    - forbidigo
     - gochecknoinits
     - misspell
     - modernize
@@ -11,6 +12,10 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^rapid\.Check$
+          msg: proptest.Check has a fixed seed
     misspell:
       ignore-rules: [mosquitto]
   exclusions:

@@ -10,6 +10,7 @@ import (
 
 	"claw/internal/access"
 	"claw/internal/chat"
+	"claw/internal/proptest"
 )
 
 type sampleArgs struct {
@@ -121,7 +122,7 @@ func TestRightsAndOriginComeBeforeGrammar(t *testing.T) {
 
 func TestAnyQuotedValueArrivesAsItWas(t *testing.T) {
 	r := grammar()
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		want := rapid.StringOf(rapid.OneOf(rapid.Rune(), rapid.RuneFrom([]rune("\"\\n= '”\n")))).Draw(t, "value")
 		line := `tool set text="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(want) + `" mode=on`
 		said := typed(r, chat.Member, chat.Message{Text: line})

@@ -8,10 +8,11 @@ import (
 	"pgregory.net/rapid"
 
 	"claw/internal/model"
+	"claw/internal/proptest"
 )
 
 func TestACutNeverPartsACallFromItsResult(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var log []*Entry
 		words := func() string { return strings.Repeat("word ", rapid.IntRange(0, 300).Draw(t, "words")) }
 		for range rapid.IntRange(1, 6).Draw(t, "turns") {
@@ -42,7 +43,7 @@ func TestACutNeverPartsACallFromItsResult(t *testing.T) {
 }
 
 func TestPiecesFitAndMakeUpTheWhole(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		rest, tokens := rapid.StringOfN(rapid.RuneFrom([]rune("abc \né世😀")), 0, 3000, -1).Draw(t, "text"), rapid.IntRange(16, 400).Draw(t, "tokens")
 		for rest != "" {
 			piece := within(rest, tokens)

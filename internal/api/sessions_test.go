@@ -5,12 +5,14 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func TestSearchShowsAWordInAnyLetterCaseWhereverItStands(t *testing.T) {
 	// Some of these letters change their length in bytes with their case.
 	prose := rapid.StringOfN(rapid.RuneFrom([]rune("ab İıȺⱥ語\n")), 0, 400, -1)
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		word := rapid.StringOfN(rapid.RuneFrom([]rune("xÄжςȾ")), 1, 8, -1).Draw(t, "word")
 		said := prose.Draw(t, "before") + word + prose.Draw(t, "after")
 		typed := fold(strings.ToUpper(word))

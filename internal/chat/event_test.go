@@ -6,10 +6,12 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func TestTypewriterShowsARetriedAnswerOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.StringOf(rapid.RuneFrom([]rune("ab é世\n"))))
 		answer := pieces.Draw(t, "answer")
 		var typewriter Typewriter

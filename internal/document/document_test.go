@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func TestMain(m *testing.M) {
@@ -39,7 +41,7 @@ func TestPagesBecomeMarkdown(t *testing.T) {
 
 func TestNoWordOfAPageIsLost(t *testing.T) {
 	tags := strings.Fields("p div b a ul ol li table tr td th caption pre h2 blockquote code span br /p /div /b /ul /li /table /td /pre")
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var page strings.Builder
 		chosen := rapid.SliceOf(rapid.SampledFrom(tags)).Draw(t, "tags")
 		for i, tag := range chosen {

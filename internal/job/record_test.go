@@ -12,6 +12,7 @@ import (
 	"claw/internal/chat"
 	"claw/internal/job"
 	"claw/internal/job/jobtest"
+	"claw/internal/proptest"
 	"claw/internal/store"
 	"claw/internal/store/storetest"
 )
@@ -51,7 +52,7 @@ func TestListAgreesWithAPlainScan(t *testing.T) {
 			return ids
 		}
 
-		rapid.Check(t, func(t *rapid.T) {
+		proptest.Check(t, func(t *rapid.T) {
 			f := job.Filter{
 				UserID:   rapid.SampledFrom(users).Draw(t, "user"),
 				Statuses: rapid.SliceOfN(rapid.SampledFrom(job.Statuses()), 1, 5).Draw(t, "statuses"),

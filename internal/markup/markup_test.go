@@ -13,6 +13,7 @@ import (
 	"claw/internal/channel/telegram/telegramtest"
 	"claw/internal/chat"
 	"claw/internal/markup"
+	"claw/internal/proptest"
 )
 
 func TestTelegram(t *testing.T) {
@@ -129,7 +130,7 @@ func TestAnyMarkdownSplitsIntoValidPartsThatLoseNoWord(t *testing.T) {
 		"<b>", "</b>", "\"", " ", "\n", "\n\n", "\r\n", "\t", "\n    ", "\n> ", "> > ", "\n- ", "\n  - ", "\n1. ", "\n# ", "\n---\n",
 		"|", " | ", "\n|-|-|\n", "\n\n| a | b |\n|---|--:|\n", "<br>", "😀", "👩‍🚀", "é", "語", strings.Repeat("long ", 60), strings.Repeat("😀", 150), strings.Repeat("**b** ", 40),
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var markdown strings.Builder
 		var words []string
 		for i, piece := range rapid.SliceOfN(rapid.SampledFrom(pieces), rapid.IntRange(0, 100).Draw(t, "least"), 200).Draw(t, "pieces") {

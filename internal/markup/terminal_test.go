@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func unstyled(lines []string) string {
@@ -40,7 +42,7 @@ func TestTerminalStylesEachLineOnItsOwn(t *testing.T) {
 
 func TestTerminalPassesNoControlCharacter(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"\x1b[2J", "&#27;", "&#x9b;", "\u009b", "\x9b", "\r", "\a", "\t", "\n", " ", "```", "`", "[a](", ")", "> ", "- ", "|", "|-|\n", "**", "x"})
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		source := strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "")
 		terminal := Terminal{Columns: rapid.IntRange(1, 30).Draw(t, "columns"), Colour: true}
 		shown := unstyled(append(terminal.Markdown(source), terminal.Text(source)...))
@@ -51,7 +53,7 @@ func TestTerminalPassesNoControlCharacter(t *testing.T) {
 }
 
 func TestTerminalFoldsToItsWidthAndLosesNothing(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		source := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{"a ", "word ", "é ", "世", " ", "\n", "🎉"})).Draw(t, "pieces"), "")
 		columns := rapid.IntRange(16, 40).Draw(t, "columns")
 		lines := Terminal{Columns: columns}.Text(source)

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"claw/internal/chat"
+	"claw/internal/proptest"
 )
 
 func TestRepairPairsCallsWithTheirResults(t *testing.T) {
@@ -71,7 +72,7 @@ func TestOnlyNewMessagesAreEncodedEvenWhenTheyNeedRepair(t *testing.T) {
 }
 
 func TestCostIsExactRoundsUpAndCannotOverflow(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var prices [4]chat.Money
 		var tokens [4]int
 		want := big.NewInt(999_999)

@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func TestAPayloadSurvivesCopyingAndNoDamageGoesUnnoticed(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		word := rapid.StringMatching(`[a-zA-Z0-9/.:-]{1,120}`)
 		want := Peer{ID: word.Draw(t, "id"), Addrs: rapid.SliceOfN(word, 0, 8).Draw(t, "addrs")}
 		payload := want.Payload()

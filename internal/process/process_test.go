@@ -16,6 +16,7 @@ import (
 
 	"claw/e2e/rig"
 	"claw/internal/process"
+	"claw/internal/proptest"
 )
 
 // family prints a line once it has a child of its own. Their output ends only when both have ended.
@@ -113,7 +114,7 @@ func TestChildrenGetNoSecret(t *testing.T) {
 }
 
 func TestOutputKeepsStartAndEndHoweverItIsWritten(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		out := &process.Output{Limit: rapid.IntRange(2, 40).Draw(t, "limit")}
 		pieces := rapid.SliceOf(rapid.StringMatching(`[a-z]{0,50}`)).Draw(t, "pieces")
 		for _, piece := range pieces {

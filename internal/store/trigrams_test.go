@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"claw/internal/proptest"
 	"claw/internal/store"
 )
 
@@ -31,7 +32,7 @@ func TestNarrowingASearchNeverChangesItsResult(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		piece := rapid.StringOfN(letters, 1, 5, -1).Draw(t, "piece")
 		var where store.Where
 		find := func() []int {

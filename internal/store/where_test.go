@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"claw/internal/proptest"
 	"claw/internal/store"
 	"claw/internal/store/storetest"
 )
@@ -13,7 +14,7 @@ import (
 func TestContainsTakesEveryCharacterLiterally(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, db *store.DB) {
 		letters := rapid.SampledFrom([]rune(`aAüÜ%_\?'$1`))
-		rapid.Check(t, func(t *rapid.T) {
+		proptest.Check(t, func(t *rapid.T) {
 			whole, piece := strings.ToLower(rapid.StringOfN(letters, 0, 8, -1).Draw(t, "whole")), rapid.StringOfN(letters, 1, 2, -1).Draw(t, "piece")
 			var where store.Where
 			where.Contains("name", piece)

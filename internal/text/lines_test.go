@@ -11,6 +11,8 @@ import (
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func allLines(input io.Reader, limit int) (lines []string) {
@@ -25,7 +27,7 @@ func allLines(input io.Reader, limit int) (lines []string) {
 
 func TestLinesAreTheSameHoweverTheyAreSaved(t *testing.T) {
 	const limit = 20
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		lines := append(rapid.SliceOfN(rapid.StringMatching(`[a é]{0,30}`), 0, 5).Draw(t, "lines"), "last")
 		end := rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "end")
 		saved := strings.Join(lines, end) + rapid.SampledFrom([]string{"", end}).Draw(t, "last end")

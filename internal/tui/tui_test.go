@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"claw/internal/chat"
+	"claw/internal/proptest"
 	"claw/internal/protocol"
 )
 
@@ -61,7 +62,7 @@ func TestAnAnswerReadsTheSameHoweverItArrives(t *testing.T) {
 		"Some **bold** words that fill more than a line.", "# Title", "```sh\na\n\n# b\n```", "- a\n- b\n\n  more", "> quoted\n> twice",
 		"| a | b |\n|---|---|\n| 1 | 世界 |", "Steps:\n1. one\n   ```\n   x\n\n   ```\n2. two",
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		answer := []rune(strings.Join(rapid.SliceOfNDistinct(blocks, 1, 6, rapid.ID).Draw(t, "blocks"), "\n\n"))
 		m, _ := open(30, 20)
 		stream := func(text []rune) {
@@ -170,7 +171,7 @@ func TestTheFootFitsAnyTerminalAndHoldsTheCursor(t *testing.T) {
 		key(tea.KeyUp), key(tea.KeyDown), key(tea.KeyLeft), key(tea.KeyRight), key(tea.KeyBackspace), key(tea.KeyDelete), key(tea.KeyHome), key(tea.KeyTab),
 		key(tea.KeyEnter), tea.KeyPressMsg{Code: 'w', Mod: tea.ModCtrl}, wrote(strings.Repeat("long", 30) + "\n"), asking("1"), dropped{}, complete(),
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		width, height := rapid.IntRange(8, 60).Draw(t, "width"), rapid.IntRange(2, 30).Draw(t, "height")
 		m, _ := open(width, height)
 		for _, step := range rapid.SliceOfN(steps, 10, 60).Draw(t, "steps") {

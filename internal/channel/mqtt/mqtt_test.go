@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"claw/internal/chat"
+	"claw/internal/proptest"
 )
 
 func TestOnlyAnEnvelopeHasAnID(t *testing.T) {
@@ -28,7 +29,7 @@ func TestOnlyAnEnvelopeHasAnID(t *testing.T) {
 }
 
 func TestEachAnswerCarriesItsCommandsID(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		ids := rapid.SliceOfN(rapid.StringN(1, 20, 20), 1, 3).Draw(t, "ids")
 		reply := chat.Reply{Text: rapid.String().Draw(t, "text")}
 		for _, id := range ids {

@@ -9,6 +9,8 @@ import (
 	"testing/iotest"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 // readAll returns the lines that are not empty, what was answered, and why the input ended if not at its end.
@@ -65,7 +67,7 @@ func TestHalfALineOfABrokenConnectionIsNotTaken(t *testing.T) {
 }
 
 func TestTelnetCommandsAnywhereChangeNoText(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOf(rapid.StringMatching(`[a-z🦀é]([\pL\pN\pP \t]{0,20}[!-~])?`)).Draw(t, "lines")
 		var sent []byte
 		for _, line := range want {

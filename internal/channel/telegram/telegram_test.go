@@ -20,6 +20,7 @@ import (
 	"claw/internal/channel/telegram/telegramtest"
 	"claw/internal/chat"
 	"claw/internal/gateway"
+	"claw/internal/proptest"
 )
 
 const (
@@ -228,7 +229,7 @@ func TestAnAlbumAndACutTextAreOneMessageEach(t *testing.T) {
 
 // Updates of several people arrive at any pace, and are polled as Run polls them.
 func TestGatheringAcceptsEveryUpdateOnceInOrderAndBeforeItIsConfirmed(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		l := newBacklog()
 		var pending []update
 		var lastID int64

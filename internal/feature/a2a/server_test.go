@@ -23,6 +23,7 @@ import (
 	"claw/e2e/rig"
 	"claw/internal/chat"
 	"claw/internal/gateway"
+	"claw/internal/proptest"
 	"claw/internal/store"
 	"claw/internal/store/storetest"
 )
@@ -157,7 +158,7 @@ func TestAStreamAddsUpToTheStoredResultHoweverTheAnswerWasWritten(t *testing.T) 
 		}
 		return reply, nil
 	}).caller("ann")
-	rapid.Check(t, func(r *rapid.T) {
+	proptest.Check(t, func(r *rapid.T) {
 		events := rapid.SliceOfN(rapid.Custom(func(r *rapid.T) chat.Event {
 			return chat.Event{
 				Kind: rapid.SampledFrom([]chat.EventKind{chat.Wrote, chat.Wrote, chat.Wrote, chat.Rewound}).Draw(r, "kind"),

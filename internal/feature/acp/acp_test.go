@@ -21,11 +21,12 @@ import (
 	"claw/internal/config"
 	"claw/internal/feature/approval"
 	"claw/internal/gateway"
+	"claw/internal/proptest"
 	"claw/internal/text"
 )
 
 func TestTheReplyIsExactlyWhatWasStreamed(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var streamed strings.Builder
 		out := newTranscript(func(e chat.Event) { streamed.WriteString(e.Text) })
 		t.Repeat(map[string]func(*rapid.T){
@@ -50,7 +51,7 @@ func TestTheReplyIsExactlyWhatWasStreamed(t *testing.T) {
 }
 
 func TestTextIsTheSameHoweverItIsCutIntoChunks(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		chunks := append(rapid.SliceOf(rapid.StringMatching("[a \n]{0,4}")).Draw(t, "chunks"), "z")
 		out := newTranscript(nil)
 		for _, chunk := range chunks {
@@ -63,7 +64,7 @@ func TestTextIsTheSameHoweverItIsCutIntoChunks(t *testing.T) {
 }
 
 func TestEveryToolCallIsListedOrCounted(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		calls, out := rapid.IntRange(1, 400).Draw(t, "calls"), newTranscript(nil)
 		for i := range calls {
 			out.track(toolCall{fmt.Sprint(i), "ls", "execute", "completed", toolInput{}})
@@ -98,7 +99,7 @@ func TestModelAliases(t *testing.T) {
 }
 
 func TestEveryListedModelCanBePicked(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var models setting
 		for _, id := range rapid.SliceOfDistinct(rapid.StringMatching(`[aA](-fast|\[(fast=true|context=[12])?\])?`), rapid.ID).Draw(t, "ids") {
 			models.choices = append(models.choices, choice{id, "A"})
@@ -112,7 +113,7 @@ func TestEveryListedModelCanBePicked(t *testing.T) {
 }
 
 func TestNoiseLosesNoMessage(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var input string
 		var want, got []string
 		for i := range rapid.IntRange(1, 8).Draw(t, "messages") {

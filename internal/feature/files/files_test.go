@@ -11,6 +11,7 @@ import (
 	"claw/e2e/rig"
 	"claw/internal/action"
 	"claw/internal/config"
+	"claw/internal/proptest"
 	"claw/internal/workspace"
 )
 
@@ -21,7 +22,7 @@ func newTools(t *testing.T) tools {
 }
 
 func TestReadingOnGivesTheWholeFileInValidPieces(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		whole := "start"
 		for _, letters := range rapid.SliceOfN(rapid.IntRange(0, 9000), 0, 8).Draw(t, "lines") {
 			whole += strings.Repeat("日", letters) + "\n"

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func TestTheHistoryOfAnOutageTellsWhatWouldHaveBeenHeardLive(t *testing.T) {
 	state := rapid.SampledFrom([]string{"on", "off", "unavailable", "unknown"})
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		s := subscription{Terms: terms{Patterns: []string{"a.*"}, To: rapid.SampledFrom([]string{"", "on", "unavailable"}).Draw(t, "to")}}
 		now := &entity{ID: "a.b", State: state.Draw(t, "first")}
 		s.Seen.take(now)

@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"claw/internal/proptest"
 	"claw/internal/store/storetest"
 )
 
@@ -20,7 +21,7 @@ func textOf(pieces ...string) *rapid.Generator[string] {
 }
 
 func TestPassagesAreSmallWholeAndComplete(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		s := textOf(" ", "\n", "\n\n", ". ", "。", "\u3000", strings.Repeat("字", 170), strings.Repeat("a", 301), "😀").Draw(t, "text")
 		cut := passages(s)
 		for _, passage := range cut {
@@ -39,7 +40,7 @@ func TestAnyNoteIsSavedFoundAndForgottenAlone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, storetest.Open(t))
 	markdown := textOf("\n", "\n\n", "- ", "* ", "# ", "```", "  ", "\t", "\r\n", "word", "字", "1. ")
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		before := strings.ReplaceAll(markdown.Draw(t, "file"), "\r", "") + "\n"
 		f.put(notesFile, before)
 		saved, err := f.Save(t.Context(), f.call.Space, markdown.Draw(t, "start")+" needle "+markdown.Draw(t, "end"))
@@ -56,7 +57,7 @@ func TestAnyNoteIsSavedFoundAndForgottenAlone(t *testing.T) {
 }
 
 func TestBestIsTheTopOfAFullSort(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		r := ranking{scores: rapid.SliceOf(rapid.SampledFrom([]float32{0, 0.5, 1, 2, 3})).Draw(t, "scores")}
 		var want []int
 		for place, score := range slices.Backward(r.scores) {
@@ -72,7 +73,7 @@ func TestBestIsTheTopOfAFullSort(t *testing.T) {
 }
 
 func TestBytesKeepTheCosine(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(0, 40).Draw(t, "length")
 		floats := rapid.SliceOfN(rapid.Float32Range(-1, 1), n, n)
 		a, b := append(floats.Draw(t, "a"), 0.5), append(floats.Draw(t, "b"), -0.5)

@@ -16,6 +16,7 @@ import (
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/gateway"
+	"claw/internal/proptest"
 	"claw/internal/store"
 	"claw/internal/store/storetest"
 )
@@ -191,7 +192,7 @@ func TestOwnerHearsOfEachBurntCodeButNotOfEachGuess(t *testing.T) {
 func TestNoCodeOutlivesTenWrongGuessesOrItsTime(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, storetest.Open(t))
-	rapid.Check(t, func(rt *rapid.T) {
+	proptest.Check(t, func(rt *rapid.T) {
 		b.pass(2 * time.Hour)
 		before := rapid.IntRange(0, 9).Draw(rt, "guesses before")
 		for i := range before {

@@ -9,6 +9,8 @@ import (
 	_ "time/tzdata"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 // zones have changes of an hour and of half an hour, at night and at midnight, in both hemispheres, and none.
@@ -105,7 +107,7 @@ func cronLine(hour, minute int) string {
 }
 
 func TestCronAgreesWithAWatchedClockAroundEveryChange(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		day := at(t, rapid.SampledFrom(zones()[:4]).Draw(t, "zone"), "2026-01-01 00:00").AddDate(0, rapid.IntRange(0, 60).Draw(t, "month"), 0)
 		_, change := day.ZoneBounds()
 		from, to := change.Add(-26*time.Hour), change.Add(26*time.Hour)
@@ -125,7 +127,7 @@ func TestCronAgreesWithAWatchedClockAroundEveryChange(t *testing.T) {
 
 func TestAnyTextIsRefusedOrFiresInTheFuture(t *testing.T) {
 	now := at(t, "Europe/Berlin", "2026-01-01 00:00")
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		when := rapid.OneOf(rapid.String(), rapid.StringMatching(`(every|in|@every) -?[0-9]{0,22} ?(s|m|h|d|weeks)`),
 			rapid.StringMatching(`([0-9*?LW#/,-]{1,3} ){4}[0-9*]`)).Draw(t, "when")
 		if r, err := parseRule(when, now); err == nil {

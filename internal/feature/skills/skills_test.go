@@ -14,6 +14,7 @@ import (
 	"claw/internal/action"
 	"claw/internal/chat"
 	"claw/internal/config"
+	"claw/internal/proptest"
 	"claw/internal/sandbox"
 	"claw/internal/workspace"
 )
@@ -71,7 +72,7 @@ func TestSkillLoadsHoweverItWasSaved(t *testing.T) {
 }
 
 func TestUnquotedDescriptionSurvives(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		description := rapid.StringMatching(`Use( when:| \[x\]| \{y| a,| "q"| it's| -| é)* it`).Draw(t, "description")
 		if m, err := parse([]byte("---\ndescription: "+description+"\nname: x\n---"), ""); m.description != description {
 			t.Fatalf("got %q, %v", m.description, err)
@@ -243,7 +244,7 @@ func TestScanJudgesActsAndNotMentions(t *testing.T) {
 }
 
 func TestPromptIsBoundedAndNamesAllThatFit(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		entries := make([]Entry, rapid.IntRange(1, 600).Draw(t, "skills"))
 		description := strings.Repeat("é", rapid.IntRange(1, 512).Draw(t, "length"))
 		for i := range entries {

@@ -11,6 +11,7 @@ import (
 
 	"claw/internal/model"
 	"claw/internal/model/modeltest"
+	"claw/internal/proptest"
 )
 
 // everyProvider returns one provider for each API, and chat completions' pickier servers.
@@ -52,7 +53,7 @@ func anyMessage() *rapid.Generator[*model.Message] {
 
 func TestAnyLogCutAnywhereIsAcceptedByEveryAPI(t *testing.T) {
 	all := everyProvider(t, modeltest.New(t, modeltest.Forget()))
-	rapid.Check(t, func(r *rapid.T) {
+	proptest.Check(t, func(r *rapid.T) {
 		log := rapid.SliceOfN(anyMessage(), 0, 8).Draw(r, "log")
 		before, _ := json.Marshal(log)
 		p := rapid.SampledFrom(all).Draw(r, "provider")
@@ -94,7 +95,7 @@ func TestTheProviderMayChangeBetweenAnyTwoSteps(t *testing.T) {
 	var next atomic.Pointer[modeltest.Reply]
 	all := everyProvider(t, modeltest.New(t, modeltest.Forget(), modeltest.Script(func(modeltest.Request) modeltest.Reply { return *next.Load() })))
 	call := rapid.SampledFrom([]modeltest.Call{{Name: "read"}, {ID: "same", Name: "read", Args: `{"n": 1e400}`}, {Name: "made.up", Args: `{"cut`}})
-	rapid.Check(t, func(r *rapid.T) {
+	proptest.Check(t, func(r *rapid.T) {
 		pair := rapid.SliceOfN(rapid.SampledFrom(all), 2, 2).Draw(r, "providers")
 		var log []*model.Message
 		for range 10 {

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"claw/internal/proptest"
 )
 
 func TestReasoningInTagsNeverShowsHoweverTheStreamIsCut(t *testing.T) {
@@ -21,7 +23,7 @@ func TestReasoningInTagsNeverShowsHoweverTheStreamIsCut(t *testing.T) {
 		if want == same {
 			want = written
 		}
-		rapid.Check(t, func(t *rapid.T) {
+		proptest.Check(t, func(t *rapid.T) {
 			var streamed strings.Builder
 			text := Text{OnText: func(piece string) { streamed.WriteString(piece) }}
 			for rest := written; rest != ""; {

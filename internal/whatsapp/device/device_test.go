@@ -19,6 +19,7 @@ import (
 
 	"claw/internal/chat"
 	"claw/internal/companion"
+	"claw/internal/proptest"
 	"claw/internal/text"
 	"claw/internal/whatsapp/wire"
 )
@@ -88,7 +89,7 @@ func TestTranslate(t *testing.T) {
 func TestOnTheOwnersNumberOnlyWhatTheyTypeToThemselvesCounts(t *testing.T) {
 	own := bot()
 	own.own = true
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		user := rapid.SampledFrom([]string{own.number.User, own.lid.User, "447700900001", "status", ""}).Draw(t, "user")
 		server := rapid.SampledFrom([]string{"s.whatsapp.net", "lid", "g.us", "broadcast", "newsletter", ""}).Draw(t, "server")
 		event := from(own.lid.String(), user+"@"+server, nil)
