@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"claw/internal/text"
 )
@@ -34,13 +35,23 @@ type stamp struct {
 	info fs.FileInfo
 }
 
+// tick is the longest that a system's clock for file times stands still.
+const tick = 20 * time.Millisecond
+
+// stampOf is called before a file is read. It waits out a change that has just been made,
+// since the next one could get the same time, and would never be noticed.
 func stampOf(path string) stamp {
-	info, _ := os.Stat(path) // nil for a missing file
+	info, err := os.Stat(path) // nil for a missing file
+	if err == nil {
+		if age := time.Since(info.ModTime()); age >= 0 && age < tick {
+			time.Sleep(tick - age)
+		}
+	}
 	return stamp{path, info}
 }
 
 func (s stamp) stale() bool {
-	now := stampOf(s.path).info
+	now, _ := os.Stat(s.path)
 	if s.info == nil || now == nil {
 		return (s.info == nil) != (now == nil)
 	}

@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -149,6 +151,19 @@ func TestChangesShowInTheNextTurn(t *testing.T) {
 	rig.Must(t, os.RemoveAll(h.dir+"/workspaces/me/skills/mine"))
 	rig.Must(t, os.RemoveAll(h.dir+"/skills/set/demo"))
 	rig.Lacks(t, h.turnSees(), "demo")
+}
+
+// Linux before 6.13, and Windows, give all changes within some milliseconds the same time.
+func TestAChangeRightAfterAnotherShowsThoughFileTimesAreCoarse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHome(t, nil)
+		for _, name := range []string{"first", "second"} {
+			h.put("skills/"+name+"/SKILL.md", strings.Replace(plain, "demo", name, 1))
+			coarse := time.Now().Truncate(16 * time.Millisecond)
+			rig.Must(t, os.Chtimes(h.dir+"/skills", coarse, coarse))
+			rig.Contains(t, h.turnSees(), name+": Does things")
+		}
+	})
 }
 
 func TestTrustEndsWhenAFlaggedSkillChanges(t *testing.T) {
