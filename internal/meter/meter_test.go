@@ -41,9 +41,13 @@ func spentAfterAnother(t *testing.T, m *Meter, order Order) chat.Money {
 	defer cancel()
 	usage, err := m.Pay(ctx, order, func(int) (chat.Usage, error) { return chat.Usage{Input: 100, Output: 100}, nil })
 	must(t, err)
-	account, err := m.Account(ctx, order.User)
+	lines, err := m.Ledger(ctx, order.User.ID, 2) // midnight may have passed
 	must(t, err)
-	return account.Spent - usage.Cost
+	var spent chat.Money
+	for _, line := range lines {
+		spent += line.Cost
+	}
+	return spent - usage.Cost
 }
 
 func TestAReservationCommittedWithoutAWordIsWithdrawn(t *testing.T) {
