@@ -145,6 +145,7 @@ func TestClearCancelsTheTurnAndLeavesNoTrace(t *testing.T) {
 	g := rig.Start(t, "[server]\nlog_level = \"debug\"\n"+free(model))
 	conversation := rig.Open(t, g.Owner(), nil)
 	conversation.Ask("my-private-words")
+	netAwaitEmpty(t, g, "outbox") // a reply stays there until its delivery is recorded, whatever is cleared
 	conversation.Send("hang")
 	rig.Eventually(t, "the model hangs", func() bool { return len(model.Requests()) == 2 })
 	rig.Contains(t, conversation.Ask("/RESET"), "Session cleared.")
