@@ -95,7 +95,7 @@ func (s *socket) submit(request protocol.Request) {
 		s.spoken = true
 		s.hub.join(s)
 		s.hub.inbox.Resume(s.chat)
-		defer s.makeCurrent()
+		s.makeCurrent()
 	}
 	_ = s.hub.inbox.Accept(s.conn.Life, m) // if it fails, the client has been told
 }
@@ -140,10 +140,14 @@ func (s *socket) await(id string) {
 	delete(s.repeats, id)
 }
 
-// makeCurrent makes the session the one that the user's next client continues. If that fails, the last one stays current.
+// makeCurrent makes the session the one that the user's next client continues, which may start as soon as this one has
+// its answer. If that fails, the last one stays current.
 func (s *socket) makeCurrent() {
-	if s.hub == s.server.Sessions {
-		_, _ = s.server.db.Exec(context.Background(), `INSERT INTO sessions (user_id, id, used_at) VALUES ($1, $2, $3)
-			ON CONFLICT (user_id, id) DO UPDATE SET used_at = $3`, s.caller.ID, s.session, store.Now())
+	if s.hub != s.server.Sessions {
+		return
 	}
+	_ = s.server.db.WriteUnsynced(s.conn.Life, func(tx *store.Tx) error { // the message's sync follows
+		return tx.Exec(`INSERT INTO sessions (user_id, id, used_at) VALUES ($1, $2, $3)
+			ON CONFLICT (user_id, id) DO UPDATE SET used_at = $3`, s.caller.ID, s.session, store.Now())
+	})
 }
