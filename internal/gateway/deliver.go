@@ -69,6 +69,9 @@ func (g *Gateway) sendPart(ctx context.Context, c *courier, part chat.Reply) err
 		if !c.link.reaches(c.to.Chat) {
 			return ErrAway
 		}
+		if store.Lapsed(ctx) {
+			return store.ErrLeaseLost
+		}
 		err := send(ctx, c.link.channel, part)
 		if err == nil || IsPermanent(err) || errors.Is(err, ErrAway) {
 			return err

@@ -31,6 +31,7 @@ type cluster struct {
 	process string
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	termEnd atomic.Pointer[time.Time] // unless it is renewed
 
 	mu    sync.Mutex
 	id    string // changes when its leases are lost, so that nothing from before can write
@@ -41,9 +42,24 @@ type cluster struct {
 type lease struct {
 	name, gateway string
 	lose          context.CancelCauseFunc
+	termEnd       *atomic.Pointer[time.Time]
 }
 
 type leaseKey struct{}
+
+// Lapsed reports whether the term of a context's lease is over. A gateway that wakes from a pause runs on
+// for a moment before that context ends, so it asks just before an act that no Write fences.
+func Lapsed(ctx context.Context) bool {
+	l, held := ctx.Value(leaseKey{}).(*lease)
+	return held && time.Now().After(*l.termEnd.Load())
+}
+
+// renew starts a term, and returns how much is left of it.
+func (c *cluster) renew(began time.Time) time.Duration {
+	end := began.Add(leaseTerm)
+	c.termEnd.Store(&end)
+	return time.Until(end)
+}
 
 func joinCluster(ctx context.Context, p *postgres, bus *bus) (*cluster, error) {
 	settings := p.pool.Config().ConnConfig
@@ -66,6 +82,7 @@ func joinCluster(ctx context.Context, p *postgres, bus *bus) (*cluster, error) {
 		listener.drop()
 		return nil, err
 	}
+	c.renew(time.Now())
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.running.Go(func() { c.keepAlive(ctx, pulses) })
 	c.running.Go(func() { c.notices.receive(ctx, listener) })
@@ -150,7 +167,7 @@ func (c *cluster) keepAlive(ctx context.Context, pulses *spare) {
 			}
 			c.p.inDoubt.Store(true)
 		}
-		term.Reset(leaseTerm - time.Since(began))
+		term.Reset(c.renew(began))
 		return c.reap(ctx, conn)
 	}
 	for healthy := true; clock.Sleep(ctx, pulse); {
@@ -232,7 +249,7 @@ func (c *cluster) claim(ctx context.Context, name string) (context.Context, func
 	if err := context.Cause(ctx); err != nil {
 		return nil, nil, err
 	}
-	l := &lease{name: name}
+	l := &lease{name: name, termEnd: &c.termEnd}
 	ctx, l.lose = context.WithCancelCause(context.WithValue(ctx, leaseKey{}, l))
 	c.mu.Lock()
 	l.gateway, c.held[l] = c.id, true
