@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"claw/internal/disk"
 	"claw/internal/document"
 	"claw/internal/store"
 	"claw/internal/text"
@@ -139,6 +140,7 @@ func (m *Memory) indexFile(ctx context.Context, space, name string, info fs.File
 	if err != nil {
 		return err
 	}
+	disk.Settle(info)
 	var problem string
 	chunks, err := m.readChunks(ctx, space, Chunk{Kind: kindOf(name), Source: name, At: info.ModTime()})
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
+	"claw/internal/disk"
 	"claw/internal/text"
 )
 
@@ -35,17 +35,11 @@ type stamp struct {
 	info fs.FileInfo
 }
 
-// tick is the longest that a system's clock for file times stands still.
-const tick = 20 * time.Millisecond
-
-// stampOf is called before a file is read. It waits out a change that has just been made,
-// since the next one could get the same time, and would never be noticed.
+// stampOf is called before a file is read.
 func stampOf(path string) stamp {
 	info, err := os.Stat(path) // nil for a missing file
 	if err == nil {
-		if age := time.Since(info.ModTime()); age >= 0 && age < tick {
-			time.Sleep(tick - age)
-		}
+		disk.Settle(info)
 	}
 	return stamp{path, info}
 }
