@@ -36,6 +36,23 @@ func inEachSandbox(t *testing.T, config string, test func(*testing.T, *rig.Gatew
 	}
 }
 
+func TestAFileThatClawsLauncherLeftOpenReachesNoCommand(t *testing.T) {
+	inEachSandbox(t, "", func(t *testing.T, g *rig.Gateway) {
+		g.Stop()
+		path := filepath.Join(t.TempDir(), "secret")
+		rig.Must(t, os.WriteFile(path, []byte("canary\n"), 0o600))
+		secret, err := os.Open(path)
+		rig.Must(t, err)
+		defer secret.Close()
+		cmd := g.Command(rig.Context(t))
+		cmd.ExtraFiles = append(make([]*os.File, 96), secret) // as descriptor 99, above those that a sandbox sets itself
+		cmd.Stdin = strings.NewReader(`tool shell command="cat <&99"` + "\n")
+		out, err := cmd.CombinedOutput()
+		rig.Must(t, err)
+		rig.Contains(t, string(out), "Bad file descriptor")
+	})
+}
+
 // uniqueSleep is a long sleep that no other test runs, and a count of the processes that run it.
 func uniqueSleep(seconds int) (command string, running func() int) {
 	length := fmt.Sprintf("%d.%09d", seconds, rand.IntN(1e9))

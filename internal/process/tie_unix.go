@@ -6,7 +6,9 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 )
@@ -23,8 +25,20 @@ sweep() {
 }
 sweep "$1"; while sleep 1 && sweep "$1"; do :; done`
 
+// withholdInherited keeps from all children what the gateway's own parent left open, such as a file of secrets.
+// What Go opens is kept from them anyway.
+var withholdInherited = sync.OnceFunc(func() {
+	open, _ := filepath.Glob("/dev/fd/*") // the pattern is well formed
+	for _, path := range open {
+		if fd, _ := strconv.Atoi(filepath.Base(path)); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+})
+
 // startTied starts cmd in a session of its own, away from the terminal, with a watcher beside it.
 func startTied(cmd *exec.Cmd, marked bool) (kill func(), err error) {
+	withholdInherited()
 	var mark string
 	if marked {
 		mark = "CLAW_TREE=" + rand.Text()
