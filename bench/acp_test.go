@@ -61,11 +61,14 @@ func BenchmarkACPFlood(b *testing.B) {
 func BenchmarkACPAttachAndClose(b *testing.B) {
 	g, owner := attached(b)
 	rig.Contains(b, owner.Ask("/acp close"), "closed")
+	const lastLook = 1500 * time.Millisecond // an agent's watcher stays a second, to look again for what it has left
+	time.Sleep(lastLook)
 	before := settledGoroutines(b, g)
 	measure(b, 100, func(int) {
 		rig.Contains(b, owner.Ask("/acp attach"), "Attached")
 		rig.Contains(b, owner.Ask("/acp close"), "closed")
 	})
+	time.Sleep(lastLook)
 	b.ReportMetric(float64(settledGoroutines(b, g)-before), "goroutines-left")
 
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", g.Process().Pid))
