@@ -88,6 +88,10 @@ func (h *Hold) reserve(tx *store.Tx, order Order, inTurn bool) error {
 			return err
 		}
 	}
+	// A reservation that loses a race is charged if its gateway dies before it is withdrawn. So one user's never race.
+	if err := tx.Lock("meter " + order.User.ID); err != nil {
+		return err
+	}
 	account, err := h.m.account(tx, order.User.ID, order.User.Plan, h.charge.Day)
 	if err != nil {
 		return err
@@ -115,7 +119,7 @@ func (h *Hold) reserve(tx *store.Tx, order Order, inTurn bool) error {
 		h.id, h.m.db.Self(), order.User.ID, order.Background, int64(worst), store.JSON(h.abandoned))
 }
 
-// verify reports whether a committed reservation turns out to pass a cap together with others.
+// verify reports whether a committed reservation turns out to pass the gateway's cap together with other users'.
 // Of two that raced, the later to look sees both, so gateways need no lock in common.
 func (h *Hold) verify(ctx context.Context, order Order) error {
 	account, err := h.m.account(h.m.db.Read(ctx), order.User.ID, order.User.Plan, h.charge.Day)

@@ -3,6 +3,7 @@ package meter
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -58,6 +59,35 @@ func TestAReservationCommittedWithoutAWordIsWithdrawn(t *testing.T) {
 		})
 		if spent := spentAfterAnother(t, m, order); !errors.Is(err, lost) || spent != 0 {
 			t.Fatalf("spent %v; %v", spent, err)
+		}
+	})
+}
+
+// What is committed is charged if the gateway dies at that moment, so it must not be more than the cap.
+func TestAUsersRacingCallsCommitOneReservationWhereOnlyOneFits(t *testing.T) {
+	withMeter(t, func(t *testing.T, m *Meter, order Order) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var racing sync.WaitGroup
+		committed := make(chan error)
+		for range 2 {
+			racing.Go(func() {
+				_, _ = m.Reserve(ctx, order, func(ctx context.Context, write func(*store.Tx) error) error {
+					committed <- m.db.Write(ctx, func(tx *store.Tx) error {
+						defer time.Sleep(100 * time.Millisecond) // so that the two overlap
+						return write(tx)
+					})
+					<-ctx.Done()
+					return ctx.Err()
+				})
+			})
+		}
+		must(t, errors.Join(<-committed, <-committed))
+		held, err := store.One(m.db.Read(ctx), store.Column[int], `SELECT COUNT(*) FROM reservations`)
+		cancel()
+		racing.Wait()
+		if err != nil || held != 1 {
+			t.Fatalf("%d reservations, %v", held, err)
 		}
 	})
 }
