@@ -309,7 +309,7 @@ func webKeyboard(t *testing.T, b browser.Browser) {
 	webShows(t, page, "Stopped.", "/clear", "Session cleared.")
 
 	page.Press("New chat")
-	page.Sees(".welcome", "What can I do")
+	page.Sees(".welcome:not([hidden])", "What can I do")
 	page.Say("status")
 	page.Sees(".answer", "Uptime")
 	page.Sees("main h1", "New chat") // a command names no conversation
