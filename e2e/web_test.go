@@ -66,6 +66,13 @@ func webOpen(t *testing.T, b browser.Browser, g *rig.Gateway) *browser.Page {
 	return page
 }
 
+// webNewChat returns once the new chat has replaced the last, whose field would else take what is typed.
+func webNewChat(page *browser.Page) {
+	page.Until(`(window.lastField = document.querySelector("#message"), true)`)
+	page.Press("New chat")
+	page.Until(`(field => field !== null && field !== window.lastField)(document.querySelector("#message"))`)
+}
+
 // webShows waits until the conversation is idle and reads as these lines.
 func webShows(t *testing.T, page *browser.Page, lines ...string) {
 	t.Helper()
@@ -130,7 +137,7 @@ func webMemberSeesTheirOwn(t *testing.T, b browser.Browser) {
 		t.Fatalf("a member sees %d devices, or may invite", rows)
 	}
 
-	member.Press("New chat")
+	webNewChat(member)
 	member.Say("hi")
 	webShows(t, member, "hi", "echo: hi")
 	owner.Reload()
@@ -233,7 +240,7 @@ func webAlerts(t *testing.T, b browser.Browser) {
 	member.Sees(".page", "Still live")
 
 	member.Press("Dismiss")
-	member.Press("New chat")
+	webNewChat(member)
 	member.Say("/notify only mine")
 	member.Until(`document.querySelector(".alerts").innerText.trim() === "[ALERT] only mine"`)
 	owner.Say("/notify last")
@@ -308,7 +315,7 @@ func webKeyboard(t *testing.T, b browser.Browser) {
 	page.Say("/clear")
 	webShows(t, page, "Stopped.", "/clear", "Session cleared.")
 
-	page.Press("New chat")
+	webNewChat(page)
 	page.Sees(".welcome:not([hidden])", "What can I do")
 	page.Say("status")
 	page.Sees(".answer", "Uptime")
